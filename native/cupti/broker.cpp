@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <iterator>
+#include <utility>
 
 #include "cupti/driver.h"
 #include "cupti/gate.h"
@@ -20,6 +21,8 @@ struct Subscription {
 Subscription subscriptions[64];
 std::atomic<size_t> subscription_count{0};
 CUpti_SubscriberHandle subscriber = nullptr;
+// For a thread that CUPTI has chosen to call back to get out again.
+constexpr int64_t kWaitForCallbacks = 20 * os::kMillisecond;
 
 constexpr CUpti_CallbackDomain kCallDomains[] = {CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_CB_DOMAIN_RUNTIME_API};
 std::atomic<bool> is_watching{false};
@@ -67,14 +70,25 @@ bool subscribe() {
 
 }  // namespace
 
+void prepare_to_listen() {
+  static bool is_prepared = false;
+  if (std::exchange(is_prepared, true) || subscriber || !subscribe()) return;
+  library().cuptiUnsubscribe(std::exchange(subscriber, nullptr));
+}
+
 bool listen(CUpti_CallbackDomain domain, CUpti_CallbackId id, Listener listener) {
   return subscribe() && remember({domain, id, listener}) &&
          (is_watched(domain) || library().cuptiEnableCallback(1, subscriber, domain, id) == CUPTI_SUCCESS);
 }
 
 void stop_listening() {
-  if (subscriber) library().cuptiUnsubscribe(subscriber);
-  subscriber = nullptr;
+  if (!subscriber) return;
+  // Unsubscribing frees what threads read, without a lock, on their way to a callback.
+  for (auto domain : kCallDomains) library().cuptiEnableDomain(0, subscriber, domain);
+  for (size_t i = 0; i < subscription_count; ++i)
+    library().cuptiEnableCallback(0, subscriber, subscriptions[i].domain, subscriptions[i].id);
+  os::sleep_ns(kWaitForCallbacks);
+  library().cuptiUnsubscribe(std::exchange(subscriber, nullptr));
   is_watching = false;
 }
 

@@ -1,5 +1,5 @@
-// Owns CUPTI's one subscriber. While we hold it torch.profiler gets no GPU events, so plain tracing never
-// asks for it. Call from one thread at a time: the one that attaches CUPTI, then the recorder's own.
+// Owns CUPTI's one subscriber. While we hold it torch.profiler gets no GPU events, so plain tracing leaves
+// it free. Call from one thread at a time: the one that attaches CUPTI, then the recorder's own.
 #pragma once
 
 #include "cupti/library.h"
@@ -8,6 +8,11 @@ namespace warptrace::cupti {
 
 // Runs on the program's thread, inside its CUDA call. It must not call the CUDA runtime.
 using Listener = void (*)(CUpti_CallbackId id, const void* data);
+
+// Call before tracing is first turned on. A process's first cuptiSubscribe announces its table of callbacks
+// before it has made it, which crashes any thread that is in a traced call (seen with 13.0). So that one is
+// made here, and given back at once.
+void prepare_to_listen();
 
 // False if another tool holds the subscriber. Each caller has its own fallback.
 bool listen(CUpti_CallbackDomain domain, CUpti_CallbackId id, Listener listener);

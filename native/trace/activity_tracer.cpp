@@ -71,6 +71,7 @@ bool ActivityTracer::attach() {
   if (!std::exchange(knows_clock_, true)) context_.clock_offset_ns = clock_offset_ns();
   receiver_pid = os::process_id();
   receiver = this;
+  cupti::prepare_to_listen();
   library().cuptiSetThreadIdType(CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM);
   if (library().has_thread_buffers()) {
     // Threads then launch without contending, and the canary never waits behind a long kernel.

@@ -6,7 +6,8 @@ import time
 
 import pytest
 
-from tests.capture.tracing import WARPTRACE, Recorded
+from tests.capture.tracing import PROGRAMS, WARPTRACE, Recorded
+from tests.fake_cuda import compile_once
 from warptrace.capture.installation import collector_path
 
 
@@ -209,6 +210,18 @@ def test_attaching_and_detaching_again_and_again(cuda, tmp_path, before, stays_a
         assert session.count("api_calls", "name = 'cuStreamCreate'") == 0
     # On a busy machine the threads may pause long enough.
     assert any("stayed attached" in session.said("note") for session in sessions) == stays_attached
+
+
+def test_taking_the_subscriber_beside_busy_threads(cuda, build_folder, tmp_path):
+    """A session's end takes it, and so does the first scope."""
+    delay = compile_once(build_folder / "slow.so", "-shared", "-fPIC", PROGRAMS / "slow_subscribe.cpp")
+    slowly = {"LD_PRELOAD": str(delay)}
+    (spool := tmp_path / "session" / "spool").mkdir(parents=True)
+    steps = ["busy:4", f"attach:{spool}", "sleep:100", "detach", "rest"]
+    cuda.run([cuda.workload, *steps], slowly | {"WARPTRACE_LIBRARY": str(collector_path())})
+    Recorded(spool.parent).expect("complete")
+    session = cuda.trace("busy:4 sleep:100 push:step launch:3 pop rest sync", env=slowly).expect("complete")
+    assert session.count("scopes") == 1
 
 
 def test_a_thread_that_waits_inside_a_call_is_no_lull(cuda, tmp_path):

@@ -37,6 +37,7 @@ class Cupti : public fake::Tool {
   std::atomic<bool> callbacks[CUPTI_CB_DOMAIN_SIZE][kIds] = {};
   std::atomic<CUpti_CallbackFunc> subscriber{nullptr};
   std::atomic<bool> has_system_thread_ids{false}, chose_a_call_in_time{false}, counts_pages{false};
+  std::atomic<bool> has_had_subscriber{false}, has_traced{false};
 
   void enter(CUpti_CallbackId id, const void* parameters) override {
     uint32_t correlation = ++correlation_;
@@ -313,6 +314,7 @@ CUptiResult set_kind(CUpti_ActivityKind kind, bool is_on) {
   if (kind == CUPTI_ACTIVITY_KIND_UNIFIED_MEMORY_COUNTER && !(cupti().counts_pages && fake::has_started()))
     return CUPTI_ERROR_NOT_READY;
   if (kind == CUPTI_ACTIVITY_KIND_DRIVER) std::fill_n(cupti().recorded_calls, kIds, is_on);
+  if (is_on) cupti().has_traced = true;
   return set(cupti().kinds[kind], is_on);
 }
 
@@ -344,11 +346,17 @@ CUptiResult cuptiSubscribe(CUpti_SubscriberHandle* handle, CUpti_CallbackFunc li
   CUpti_CallbackFunc none = nullptr;
   if (!cupti().subscriber.compare_exchange_strong(none, listener))
     return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
+  if (!cupti().has_had_subscriber.exchange(true) && cupti().has_traced)
+    misuse("once tracing has begun, the first cuptiSubscribe crashes threads that are in calls");
   return set(*handle, reinterpret_cast<CUpti_SubscriberHandle>(listener));
 }
 CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle handle) {
   if (reinterpret_cast<CUpti_CallbackFunc>(handle) != cupti().subscriber)
     misuse("this is not the subscriber");
+  for (const auto& domain : cupti().callbacks) {
+    if (std::count(std::begin(domain), std::end(domain), true))
+      misuse("cuptiUnsubscribe crashes threads that are on their way to a callback");
+  }
   cupti().unsubscribe();
   return CUPTI_SUCCESS;
 }
