@@ -64,7 +64,8 @@ struct Shape {
 
 struct Kernel {
   static constexpr Kind kKind = Kind::kKernel;
-  int64_t start_ns, end_ns, correlation, graph_node;
+  int64_t start_ns, end_ns, correlation;
+  int64_t graph_node;  // in a sample, and outside graphs: the driver's number for the launch, negated
   uint32_t shape, capture_scope;
 };
 

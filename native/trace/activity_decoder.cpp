@@ -1,6 +1,8 @@
 // From CUPTI 12.0 on, these records only gain fields at their ends. Only fields that 12.0 has are read.
 #include "trace/activity_decoder.h"
 
+#include <algorithm>
+
 #include "counters/range_profiler.h"
 #include "os/system.h"
 
@@ -147,6 +149,8 @@ spool::Copy ActivityDecoder::copy(const Theirs& record) {
 void ActivityDecoder::add(const CUpti_ActivityKernel10& record) {
   auto kernel = timed<spool::Kernel>(record);
   kernel.graph_node = record.graphNodeId;
+  if (context_->numbers_launches && !record.graphId && !record.graphNodeId)
+    kernel.graph_node = -std::max<int64_t>(record.gridId, 0);
   kernel.capture_scope = spool_.intern_at(graph_scopes_.path_of(record.graphNodeId));
   kernel.shape = spool_.intern(spool::Shape{
       0,

@@ -18,7 +18,7 @@ struct ActivityContext {
   std::vector<std::string> runtime_calls, driver_calls;  // from select_api_calls
   int64_t clock_offset_ns = 0;                           // our clock less CUPTI's
   uint32_t own_thread = 0;                               // its calls are not the program's
-  bool takes_waits_from_calls = false;
+  bool takes_waits_from_calls = false, numbers_launches = false;
 
   // Null for a call that is not recorded.
   const char* name_of(const CUpti_ActivityAPI& call) const;

@@ -62,7 +62,7 @@ bool ActivityTracer::prepare(uint32_t own_thread) {
   }
   context_ = {select_api_calls(CUPTI_CB_DOMAIN_RUNTIME_API, settings_.api),
               select_api_calls(CUPTI_CB_DOMAIN_DRIVER_API, settings_.api), 0, own_thread,
-              settings_.api == ApiLevel::kLaunch};
+              settings_.api == ApiLevel::kLaunch, settings_.sample_period_ns != 0};
   if (settings_.api != ApiLevel::kNone) status_.raise(spool::kApiCallsRecorded);
   return true;
 }

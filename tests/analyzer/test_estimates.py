@@ -12,8 +12,8 @@ from warptrace.store.folders import create_session
 from warptrace.store.writer import SessionWriter
 
 
-def sampled(parent, windows, length, kernels, ranks=1, more=()):
-    """`kernels` are names, starts and durations. Time begins at 1."""
+def sampled(parent, windows, length, kernels, ranks=1, more=(), numbers=None):
+    """`kernels` are names, starts and durations, and `numbers` the driver's for them. Time begins at 1."""
     folder = create_session(parent, "job", "trace")
     edges = [1, *(edge for window in windows for edge in window), None]
     for key in range(1, ranks + 1):
@@ -27,6 +27,8 @@ def sampled(parent, windows, length, kernels, ranks=1, more=()):
         writer.append(
             "kernels", dict(zip(("name", "start_ns", "duration_ns"), kernels, strict=True), process=key)
         )
+        if numbers is not None:
+            writer.append("launch_numbers", {"number": numbers, "start_ns": kernels[1], "process": key})
         writer.commit(finished=True)
     return Session(folder)
 
@@ -65,3 +67,37 @@ def test_the_intervals_hold_the_truth_about_as_often_as_they_say(tmp_path):
         held += abs(total.value - durations.sum()) <= total.error
         assert total.error < 0.3 * total.value
     assert held >= 34
+
+
+def counted(tmp_path, between, more=()):
+    """Windows of 100 in every 1,000, each with ten launches of 2. `between` are the launches after each."""
+    opens = 500 + 1000 * np.arange(len(between) + 1)
+    starts = (opens[:, None] + 10 * np.arange(10)).ravel()
+    numbers = 1 + np.arange(len(starts)) + np.repeat(np.cumsum([0, *between]), 10)
+    windows = [(each, each + 100) for each in opens.tolist()]
+    kernels = ["k"] * len(starts), starts, np.full(len(starts), 2)
+    return sampled(tmp_path, windows, 1000 * len(opens), kernels, more=more, numbers=numbers)
+
+
+def test_a_program_that_tracing_slows_is_estimated_at_its_true_pace(tmp_path):
+    # At the windows' pace, 90 would lie between two. So 4,000 hold 40 in windows and 4 x 135 outside.
+    session = counted(tmp_path, [135, 135, 135])
+    found = session.flight().estimates
+    assert (found.calls.value, found.total_ns.value, found.correction) == pytest.approx((580, 1160, 1.45))
+    assert "by +45%" in " ".join(TextReport(session).render().split())
+
+
+@pytest.mark.parametrize(
+    ("between", "error"), [([90, 90, 225], 180), ([90, 90, 10**6], 360), ([135], 90), ([0, 0, 90], 0)]
+)
+def test_an_unsteady_count_only_widens_the_interval(tmp_path, between, error):
+    found = counted(tmp_path, between).flight().estimates
+    assert (found.calls.value, found.calls.error) == pytest.approx((100 * (len(between) + 1), error))
+    assert found.correction is None
+
+
+def test_launches_in_a_pause_or_before_a_new_context_set_no_pace(tmp_path):
+    paused = LedgerEntry("paused", "Outside the recording window.", 1, start_ns=1700, end_ns=2400)
+    found = counted(tmp_path, [180, 10**6, 180, -(10**6), 180], more=[paused]).flight().estimates
+    # Of 6,000, the windows take 600 and the pause 700.
+    assert found.calls.value == pytest.approx(60 + 4700 * 180 / 900)

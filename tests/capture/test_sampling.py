@@ -2,6 +2,7 @@
 
 import sys
 
+import numpy as np
 import pytest
 from click.testing import CliRunner
 
@@ -28,6 +29,28 @@ def test_it_detaches_under_threads_and_graphs(fake):
     assert session.count("kernels JOIN api_calls USING (correlation)") > 0.9 * session.count("kernels")
     assert session.count("kernels", "name = 'node'") > 0
     assert session.flight().estimates.calls.value > session.count("kernels")
+
+
+def test_the_driver_numbers_the_launches_between_samples_too(cuda):
+    session = cuda.trace("capture nodes:5 instantiate steps:1500:1000 replay:1 sync", OFTEN).expect(
+        "complete"
+    )
+    spins = session.rows(
+        "SELECT number FROM launch_numbers JOIN kernels USING (start_ns) WHERE name = 'spin' ORDER BY 1"
+    )
+    # A step is four launches, however many steps went unseen.
+    assert set(np.diff([number for (number,) in spins]) % 4) == {0}
+    assert (spins[-1][0] - spins[0][0]) / 4 > 1.2 * len(spins)
+    assert session.count("launch_numbers") == session.count("kernels", "graph_node IS NULL")
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("more", ["", "--stay-attached"])
+def test_a_launch_storm_is_estimated_at_its_own_pace(gpu, more):
+    session = gpu.trace("start sleep:700 launch:2000000 sync", f"--sample 10% --sample-window 50ms {more}")
+    found = session.expect("complete").flight().estimates
+    print(f"storm {more}: {found.calls} from {found.windows} windows, corrected by {found.correction}")
+    assert abs(found.calls.value - 2_000_000) <= found.calls.error < 1_000_000
 
 
 @pytest.mark.parametrize(

@@ -226,6 +226,7 @@ class Cupti : public fake::Tool {
   void add_kernel(const Work& work) {
     auto record = on_gpu<CUpti_ActivityKernel10>(work);
     record.graphNodeId = work.node;
+    record.gridId = work.number;
     record.registersPerThread = 16;
     record.dynamicSharedMemory = work.shared_bytes;
     memcpy(&record.gridX, work.grid, sizeof work.grid);

@@ -117,6 +117,8 @@ void synchronize(CUstream stream) {
 
 CUresult launch(CUfunction function, Work work, CUstream stream, void** parameters) {
   if (work.block[0] * work.block[1] * work.block[2] > 1024) return CUDA_ERROR_INVALID_VALUE;
+  static std::atomic<int64_t> launches{0};
+  work.number = ++launches;
   work.name = function->name.c_str();
   if (function->name == "spin") work.duration_ns = *static_cast<int64_t*>(parameters[0]);
   if (function->name == "vector_add") {

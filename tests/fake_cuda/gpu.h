@@ -32,6 +32,7 @@ struct Work {
   uint32_t stream = 0, graph = 0;
   uint64_t node = 0;
   int64_t start_ns = 0, end_ns = 0;
+  int64_t number = 0;  // a graph's node keeps the one that it was captured with
 };
 
 class Tool {

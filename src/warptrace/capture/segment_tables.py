@@ -60,6 +60,11 @@ def tables_of(segment: Segment) -> Iterator[tuple[str, Columns]]:
         columns = _columns(table, records, segment.strings)
         if table == "kernels":
             columns |= _shape_columns(records["shape"], segment)
+            if (nodes := records["graph_node"]).min() < 0:
+                columns["graph_node"] = _numbers(nodes, nodes <= 0)
+                numbered = {name: columns[name] for name in ("start_ns", "device", "context")}
+                numbered["number"] = pa.array(-nodes)
+                yield "launch_numbers", {name: each.filter(nodes < 0) for name, each in numbered.items()}
         elif table == "copies":
             columns |= _copy_columns(records)
         elif table == "api_calls":

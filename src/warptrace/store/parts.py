@@ -14,7 +14,7 @@ from warptrace.store.manifest import Part, write_atomically
 
 ROW_GROUP_ROWS = 1 << 19
 # These grow steadily, so their differences are small. The rest repeat, and take a dictionary.
-_DELTA_ENCODED = {"start_ns", "correlation", "graph_node"}
+_DELTA_ENCODED = {"start_ns", "correlation", "graph_node", "number"}
 
 
 def conform(table_name: str, columns: pa.Table | Mapping[str, object]) -> pa.Table:

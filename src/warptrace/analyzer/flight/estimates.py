@@ -1,37 +1,29 @@
 """Scales a sampled session up to its whole length.
 
-Each process's windows give its rate of work. The spread between windows gives the error, with the
-windows that processes had at the same time taken as one, since ranks work in step.
+Each process's windows give its rate of work, which its pace corrects. The spread between windows gives the
+error, with the windows that processes had at the same time taken as one, since ranks work in step.
 """
 
-from collections import defaultdict
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
-from warptrace.analyzer.columns import FOREVER, NULL, Array, map_parts
+from warptrace.analyzer.columns import NULL, Array, map_parts
 from warptrace.analyzer.figures import KernelStats
 from warptrace.analyzer.flight.figures import Estimate, Estimates, KernelEstimate
+from warptrace.analyzer.flight.pace import paces
+from warptrace.analyzer.flight.windows import Windows, windows_by_process
 from warptrace.analyzer.grouping import split
 from warptrace.analyzer.source import Source
-from warptrace.model.ledger import BETWEEN_SAMPLES, LedgerEntry
 from warptrace.store.manifest import Part
 
 _MOST_KERNELS = 100
 _STUDENT_95 = (12.71, 4.30, 3.18, 2.78, 2.57)  # for 1 to 5 degrees of freedom
-
-
-class _Windows(NamedTuple):
-    """Of one process."""
-
-    starts: Array
-    lengths: Array
-    sampled_ns: int  # the windows and the time between them
+_MOST_SLOWDOWN = 2  # a faster pace than this is another phase of the program, and no effect of tracing
 
 
 def estimates(source: Source, ranking: Callable[[], list[KernelStats]]) -> Estimates | None:
-    by_process = _windows(source)
+    by_process = windows_by_process(source)
     if not by_process:
         return None
     traced_ns = sum(int(each.lengths.sum()) for each in by_process.values())
@@ -43,14 +35,21 @@ def estimates(source: Source, ranking: Callable[[], list[KernelStats]]) -> Estim
     names = [kernel.name for kernel in ranking()[:_MOST_KERNELS]]
     rounds = _round_starts(list(by_process.values()))
     # For calls and for time; by kernel, with the rest in the last column.
-    totals, deviations = np.zeros((2, len(names) + 1)), np.zeros((len(rounds), 2, len(names) + 1))
+    totals, doubts = np.zeros((2, 2, len(names) + 1))
+    deviations = np.zeros((len(rounds), *totals.shape))
+    by_pace, unpaced_calls = paces(source, by_process), 0.0
     for process, seen in _work_by_window(source, by_process, names).items():
-        own = by_process[process]
-        rates = seen.sum(axis=0) / own.lengths.sum()
-        totals += rates * own.sampled_ns
+        own, pace = by_process[process], by_pace.get(process)
+        rates, own_traced_ns = seen.sum(axis=0) / own.lengths.sum(), int(own.lengths.sum())
+        between_ns = own.sampled_ns - own_traced_ns
+        unpaced_calls += rates[0].sum() * own.sampled_ns
+        if pace and not pace.is_steady:
+            doubts += rates * between_ns * (min(max(pace.ratio, 1), _MOST_SLOWDOWN) - 1)
+        paced_ns = own_traced_ns + between_ns * (pace.ratio if pace and pace.is_steady else 1)
+        totals += rates * paced_ns
         surplus = seen - own.lengths[:, None, None] * rates
         places = rounds.searchsorted(own.starts, "right") - 1
-        np.add.at(deviations, places, surplus * (own.sampled_ns / own.lengths.sum()))
+        np.add.at(deviations, places, surplus * (paced_ns / own_traced_ns))
     (calls, times), (call_deviations, time_deviations) = totals, deviations.swapaxes(0, 1)
     whole_ns, whole_deviations = times.sum(), time_deviations.sum(axis=1)
 
@@ -61,62 +60,37 @@ def estimates(source: Source, ranking: Callable[[], list[KernelStats]]) -> Estim
     kernels = [
         KernelEstimate(
             name,
-            _estimate(calls[column], call_deviations[:, column]),
-            _estimate(times[column], time_deviations[:, column]),
+            _estimate(calls[column], call_deviations[:, column], doubts[0, column]),
+            _estimate(times[column], time_deviations[:, column], doubts[1, column]),
             share(column) if whole_ns else None,
         )
         for column, name in enumerate(names)
     ]
+    is_paced = unpaced_calls and any(pace.is_steady for pace in by_pace.values())
     return Estimates(
         len(rounds),
         sampled_ns,
         percent,
-        _estimate(calls.sum(), call_deviations.sum(axis=1)),
-        _estimate(whole_ns, whole_deviations),
+        _estimate(calls.sum(), call_deviations.sum(axis=1), doubts[0].sum()),
+        _estimate(whole_ns, whole_deviations, doubts[1].sum()),
         sorted(kernels, key=lambda kernel: -kernel.total_ns.value),
+        float(calls.sum() / unpaced_calls) if is_paced else None,
     )
 
 
-def _estimate(value: float, deviations: Array) -> Estimate:
+def _estimate(value: float, deviations: Array, doubt: float = 0) -> Estimate:
+    """`doubt` is by how much tracing may have lowered the value."""
     freedom = len(deviations) - 1
     if not freedom:
         return Estimate(float(value), None)
     student = (
         _STUDENT_95[freedom - 1] if freedom <= len(_STUDENT_95) else 1.96 + 2.4 / freedom + 3 / freedom**2
     )
-    return Estimate(float(value), student * float(np.sqrt((deviations**2).sum() * len(deviations) / freedom)))
+    error = student * np.sqrt((deviations**2).sum() * len(deviations) / freedom)
+    return Estimate(float(value), float(np.hypot(error, doubt)))
 
 
-def _windows(source: Source) -> dict[int, _Windows]:
-    pauses: dict[int | None, list[LedgerEntry]] = defaultdict(list)
-    for entry in source.stored.ledger:
-        if entry.kind in ("paused", "gap") and entry.start_ns is not None:
-            pauses[entry.process].append(entry)
-    found = {}
-    for process in source.stored.processes:
-        own = pauses[process.process]
-        if not source.extent or not any(entry.reason == BETWEEN_SAMPLES for entry in own):
-            continue
-        last_ns = process.end_ns or max(entry.end_ns or entry.start_ns or 0 for entry in own)
-        ranges = np.array([(entry.start_ns, entry.end_ns or FOREVER) for entry in own])
-        ranges = np.minimum(ranges, last_ns)
-        is_between = np.array([entry.reason == BETWEEN_SAMPLES for entry in own])
-        starts, ends = _uncovered(ranges, last_ns)
-        # Time that was paused by the user, lost or retired is not estimated.
-        first_ns = int(ranges[:, 0].min())
-        sampled = _uncovered(np.vstack([[first_ns, first_ns], ranges[~is_between]]), last_ns)
-        found[process.process] = _Windows(starts, ends - starts, int((sampled[1] - sampled[0]).sum()))
-    return found
-
-
-def _uncovered(ranges: Array, last_ns: int) -> tuple[Array, Array]:
-    """The starts and ends of what lies between the ranges, and after them."""
-    starts, ends = ranges[ranges[:, 0].argsort()].T
-    opens, closes = np.maximum.accumulate(ends), np.append(starts[1:], last_ns)
-    return opens[opens < closes], closes[opens < closes]
-
-
-def _round_starts(processes: list[_Windows]) -> Array:
+def _round_starts(processes: list[Windows]) -> Array:
     """Where each stretch begins in which some process had a window open."""
     starts = np.concatenate([each.starts for each in processes])
     ends = np.concatenate([each.starts + each.lengths for each in processes])
@@ -126,8 +100,8 @@ def _round_starts(processes: list[_Windows]) -> Array:
     return firsts
 
 
-def _work_by_window(source: Source, by_process: dict[int, _Windows], names: list[str]) -> dict[int, Array]:
-    """For each process, calls and time by window and kernel. Work may run on after its window."""
+def _work_by_window(source: Source, by_process: dict[int, Windows], names: list[str]) -> dict[int, Array]:
+    """For each process, calls and time by window and kernel."""
     width = len(names) + 1
     seen = {process: np.zeros((len(each.starts), 2, width)) for process, each in by_process.items()}
     codes = source.text.encode(names)
@@ -139,7 +113,7 @@ def _work_by_window(source: Source, by_process: dict[int, _Windows], names: list
         found = []
         for (process,), own in split(rows.take(rows["duration_ns"] != NULL), "process"):
             if process in seen:
-                windows = np.maximum(by_process[process].starts.searchsorted(own["start_ns"], "right") - 1, 0)
+                windows = by_process[process].holding(own["start_ns"])
                 first, count = int(windows.min()), int(np.ptp(windows)) + 1
                 cells = (windows - first) * width + columns[own["name"]]
                 sums = [np.bincount(cells, each, count * width) for each in (None, own["duration_ns"])]

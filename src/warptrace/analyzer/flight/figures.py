@@ -64,7 +64,7 @@ class KernelEstimate(Struct, frozen=True):
 
 
 class Estimates(Struct, frozen=True):
-    """What a full trace of a sampled session would have shown."""
+    """What the program of a sampled session did, in its windows and between them."""
 
     windows: int
     sampled_ns: int  # the time that is estimated, of the longest process
@@ -72,6 +72,8 @@ class Estimates(Struct, frozen=True):
     calls: Estimate | None  # None without a window, as is the next
     total_ns: Estimate | None
     kernels: list[KernelEstimate]  # the top hundred
+    # The factor by which the driver's count of launches corrected the totals. None if it could not.
+    correction: float | None = None
 
 
 class WholeRun(Struct, frozen=True):

@@ -53,6 +53,11 @@ SCHEMAS: dict[str, pa.Schema] = {
             ("pc", LONG),  # the instruction behind a CPU fault
         ]
     ),
+    # With --sample, the driver's running number of each traced kernel outside graphs. It counts, in each
+    # context, the untraced kernels too, and the copies and memsets that the driver runs as kernels.
+    "launch_numbers": pa.schema(
+        [("number", LONG), ("start_ns", LONG), *PROCESS, ("device", INT), ("context", LONG)]
+    ),
     # Rows for one instruction and reason add up.
     "pc_samples": pa.schema(
         [
