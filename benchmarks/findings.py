@@ -75,20 +75,19 @@ def table(parent):
     for path in sorted(parent.glob("*/times.json")):
         name, times = path.parent.name, json.loads(path.read_text())
         faulty, fixed = (statistics.median(us for us, _ in times["plain"][each]) for each in VARIANTS)
-        before, after = (Session(path.parent / each).diagnosis().findings for each in VARIANTS)
-        found = next((each for each in before if each.kind == name), None)
+        before, after = (Session(path.parent / each).diagnosis() for each in VARIANTS)
+        found = next((each for each in before.findings if each.kind == name), None)
         share = found.saving_percent / 100 if found else 0
+        time = found.saving_per_step_ns / 1000 if found and name in METRICS else 0
         # The program's own clock says what a step is, unless replays have stopped it in the middle.
-        time = (
-            found.saving_per_step_ns / 1000
-            if found and name in METRICS
-            else share * times["traced"]["faulty"][0]
-        )
+        if found and name not in METRICS:
+            time = found.saving_ns / before.gpus[0].examined.observed_ns * times["traced"]["faulty"][0]
+        left = ", ".join(each.kind for each in after.findings) or "none"
         saved = faulty - fixed
         print(
             f"| `{name}` | {faulty:,.0f} | {fixed:,.0f} | {saved / faulty:.1%} "
             f"| {share:.1%} ({share * faulty / saved - 1:+.0%}) | {saved:,.0f} "
-            f"| {time:,.0f} ({time / saved - 1:+.0%}) | {', '.join(each.kind for each in after) or 'none'} |"
+            f"| {time:,.0f} ({time / saved - 1:+.0%}) | {left} |"
         )
 
 

@@ -3,6 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.analyzer.sessions import Recording
+from warptrace.analyzer import Session
 from warptrace.analyzer.findings import account
 from warptrace.model.ledger import LedgerEntry
 
@@ -87,7 +88,10 @@ def test_the_parts_add_up_however_the_rows_are_stored(
             recording.ledger.append(
                 LedgerEntry("paused", start_ns=start * TICK, end_ns=(start + length) * TICK + 1)
             )
-        (gpu,) = recording.finish(part_rows).diagnosis().gpus
+        session = recording.finish(part_rows)
+        (gpu,) = session.diagnosis().gpus
+        # A diagnosis keeps the busy time as it goes.
+        assert session.busy_time() == Session(session.stored.folder).busy_time()
         for each in (gpu.session, gpu.examined):
             assert sum(each.parts.values()) == each.wall_ns
             assert min(each.parts.values()) >= 0

@@ -20,6 +20,8 @@ def test_the_prediction_is_near_what_the_fix_saved_by_the_programs_own_clock(nam
     (finding,) = Session(RECORDINGS / name / "faulty").diagnosis().findings
     assert finding.kind == name
     assert finding.saving_percent == pytest.approx(100 * (1 - fixed / faulty), rel=0.25)
+    if name == "launch_bound":  # whose traced step is a third longer
+        assert finding.saving_per_step_ns / 1000 == pytest.approx(faulty - fixed, rel=0.25)
     assert Session(RECORDINGS / name / "fixed").diagnosis().findings == []
 
 

@@ -37,7 +37,8 @@ def test_a_busy_gpu_has_no_findings(tmp_path):
     assert savings(loop(tmp_path, MS, one_kernel(MS - US))) == {}
 
 
-@pytest.mark.parametrize(("graph", "expected"), [(None, {"launch_bound": 100 * 8}), (3, {})])
+# Of each gap of 8, recording takes 2.
+@pytest.mark.parametrize(("graph", "expected"), [(None, {"launch_bound": 100 * 6}), (3, {})])
 def test_launch_bound_unless_already_a_graph(tmp_path, graph, expected):
     def step(recording, now):
         for number in range(100):
@@ -95,7 +96,8 @@ def test_small_copies_in_full_and_from_an_excerpt(tmp_path, monkeypatch, most_ro
         recording.kernel(now + 502 * US, 498 * US)
 
     monkeypatch.setattr(excerpt, "_MOST_ROWS", most_rows)
-    assert savings(loop(tmp_path, MS, step), part_rows=500) == {"small_copies": 100 * 5}
+    # Of each copy's 5, recording takes 30%.
+    assert savings(loop(tmp_path, MS, step), part_rows=500) == {"small_copies": 100 * 3.5}
 
 
 @pytest.mark.parametrize(("blocks", "expected"), [(33, {"default_stream": 3000}), (132, {})])

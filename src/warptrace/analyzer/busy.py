@@ -102,13 +102,17 @@ class BusyClock:
         self._first_ns, self._last_ns = FOREVER, NULL
 
     def add(self, table: str, runs: list[Intervals], next_start_ns: int) -> None:
-        self._first_ns = min(self._first_ns, *(int(starts[0]) for starts, _ in runs))
-        self._last_ns = max(self._last_ns, *(int(ends[-1]) for _, ends in runs))
         (self._compute if table in ("kernels", "graphs") else self._transfers).add(*runs)
         self._advance(next_start_ns)
 
     def _advance(self, to_ns: int) -> None:
-        compute, transfers = self._compute.release(to_ns), self._transfers.release(to_ns)
+        self.count(self._compute.release(to_ns), self._transfers.release(to_ns))
+
+    def count(self, compute: Intervals, transfers: Intervals) -> None:
+        """For a caller that has united the work itself. Nothing that is counted later may overlap it."""
+        for starts, ends in (each for each in (compute, transfers) if len(each[0])):
+            self._first_ns = min(self._first_ns, int(starts[0]))
+            self._last_ns = max(self._last_ns, int(ends[-1]))
         covered = covered_before(compute, np.column_stack(transfers).ravel())
         compute_ns, hidden_ns = length(compute), length((covered[::2], covered[1::2]))
         self._compute_ns += compute_ns

@@ -33,8 +33,11 @@ class _PartTotals(NamedTuple):
 class Passenger(Protocol):
     """Comes along on the pass, so that the parts are not read again for it."""
 
+    def clocks(self) -> dict[str, busy.BusyClock]:
+        """After the pass, by the GPU's key. It unites the intervals anyway, so it keeps the busy time."""
+
     def see(self, part: Part, rows: Rows, intervals: dict[str, list[busy.Intervals]]) -> Any:
-        """On any thread. The intervals' ends will be overwritten."""
+        """On any thread. The intervals are its own."""
 
     def add(self, part: Part, seen: Any, next_start_ns: int) -> None:
         """In the order of the parts."""
@@ -55,11 +58,12 @@ class Work:
                 self._tallies[name].add(tally)
             if total.durations:
                 durations.add(total.durations)
-            for key, runs in total.intervals.items():
-                clocks[key].add(part.table, runs, next_start_ns)
             if passenger:
                 passenger.add(part, total.seen, next_start_ns)
-        self._passenger = None
+            else:
+                for key, runs in total.intervals.items():
+                    clocks[key].add(part.table, runs, next_start_ns)
+        clocks, self._passenger = passenger.clocks() if passenger else clocks, None
         self.busy: list[BusyTime] = [
             clocks[gpu.key].finish(source, gpu, selection) for gpu in gpus if gpu.key in clocks
         ]

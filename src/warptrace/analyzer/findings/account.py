@@ -75,6 +75,14 @@ def joined(books: Sequence[Books]) -> Books:
     return whole
 
 
+def _together(some: Intervals, others: Intervals) -> Intervals:
+    if not (len(some[0]) and len(others[0])):
+        return some if len(some[0]) else others
+    union = Union()
+    union.add(some, others)
+    return union.release()
+
+
 class Accountant:
     """Keeps books for the `ranges`, or else for each stretch of time that it settles."""
 
@@ -83,6 +91,7 @@ class Accountant:
         self.books = [Books(*each) for each in ranges or ()]
         self.cuts: set[int] = set()  # where the examined range is likely to start or end
         self.has_calls = False
+        self.clock = busy.BusyClock()
         self.parts: list[Part] = []  # those with work of this GPU
         self.unobserved = busy.unobserved(source, (process for process, _ in gpu.seen_as), *self._extent)
         self._unions: dict[str, Union] = defaultdict(Union)
@@ -104,12 +113,9 @@ class Accountant:
 
     def settle(self, horizon_ns: int = FOREVER) -> None:
         kinds = [self._unions[kind].release(horizon_ns) for kind in ("compute", "collectives", "transfers")]
-        filled = [each for each in kinds if len(each[0])]
-        if len(filled) > 1:
-            union = Union()
-            union.add(*filled)
-            filled = [union.release()]
-        starts, ends = (filled or kinds)[0]
+        kernels = _together(kinds[0], kinds[1])
+        self.clock.count(kernels, kinds[2])
+        starts, ends = _together(kernels, kinds[2])
         if len(starts):
             if not self.books:
                 self.cuts.add(int(starts[0]))

@@ -99,7 +99,7 @@ class Finding(Struct, frozen=True):
     kernels: list[Culprit]  # the few that cost most
     fix: str
     saving_ns: int | None  # the most that the fix could save in the examined range
-    saving_percent: float | None  # of that range's observed time
+    saving_percent: float | None  # of that range's observed time, less what recording took of it
     saving_per_step_ns: float | None
     example: tuple[int, int] | None  # the start and end of a range that shows it
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from warptrace.analyzer import units
 from warptrace.analyzer.busy import length
+from warptrace.analyzer.columns import Array
 from warptrace.analyzer.figures import Gpu
 from warptrace.analyzer.findings.account import Accountant, Books
 from warptrace.analyzer.findings.advice import advised
@@ -20,6 +21,8 @@ from warptrace.analyzer.steps import StepSeries
 LEAST_PERCENT = 5
 _LEAST_SAVING_NS = 1_000_000
 _LEAST_IN_STEPS, _LEAST_WITHOUT = 2, 10
+# What CUPTI takes of each call in a run of bare launches, by docs/benchmarks/capture.md.
+_RECORDING_SHARE, _MOST_RECORDING_NS = 0.3, 2_000
 
 
 class Subject:
@@ -82,6 +85,13 @@ class Subject:
     def share(self, time_ns: float) -> str:
         return units.percent(100 * time_ns / max(self.account.observed_ns, 1))
 
+    def recording_ns(self, periods: Array, avoidable: Array) -> float:
+        """What recording added to the avoidable time of work in the excerpt that came at these intervals."""
+        if self.gpu.properties.vendor != "nvidia":  # its cost has not been measured
+            return 0
+        costs = np.minimum(_RECORDING_SHARE * periods, _MOST_RECORDING_NS)
+        return float(np.minimum(avoidable, costs).sum()) * self.scale
+
     def usual_step(self) -> Range:
         """Without steps, the whole examined range."""
         if not self.steps:
@@ -97,12 +107,15 @@ class Subject:
         evidence: str,
         example: Range | None,
         kernels: Sequence[Culprit] = (),
+        recording_ns: float = 0,
     ) -> Finding | None:
-        """None if the saving is too small to matter."""
-        saving_ns = min(saving_ns, self.account.observed_ns)
+        """None if the saving is too small to matter. `recording_ns` of it would not be there untraced."""
+        saving_ns = min(saving_ns, self.account.observed_ns) - recording_ns
         if not self.matters(saving_ns):
             return None
-        percent = 100 * saving_ns / self.account.observed_ns
+        percent = 100 * saving_ns / (self.account.observed_ns - recording_ns)
+        if recording_ns:
+            evidence += f" Recording took about {self.share(recording_ns)} of the time, which is left out."
         per_step_ns = saving_ns / self._step_count if self._step_count else None
         return advised(
             kind, [self.gpu.label], evidence, kernels, round(saving_ns), percent, per_step_ns, example

@@ -5,8 +5,6 @@ from collections import defaultdict, deque
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from warptrace.analyzer import busy
 from warptrace.analyzer.busy import Intervals
 from warptrace.analyzer.columns import Rows, map_parts, with_next_start
@@ -23,7 +21,6 @@ from warptrace.model.tables import GPU_WORK
 from warptrace.store.manifest import Part
 
 _LIKELY_WARMUP = 12  # steps
-_is_collective = functools.lru_cache(1 << 16)(operation_of)
 
 
 class _Seen(NamedTuple):
@@ -42,7 +39,8 @@ class Survey:
     ) -> None:
         self._source, self._ranges, self._needed = source, ranges, needed
         self._steps = StepFinder(source) if ranges is None else None
-        self._has_begun = False
+        self._has_begun = self._is_settled = False
+        self._names_seen: tuple[int, list[str | None]] = 0, []  # how many, and the collectives among them
         self.accountants: dict[str, Accountant] = {}
         self._by_process: dict[int | None, list[Accountant]] = defaultdict(list)
         for gpu in source.directory.gpus:
@@ -67,9 +65,8 @@ class Survey:
     def see(self, part: Part, rows: Rows, intervals: dict[str, list[Intervals]]) -> _Seen:
         kinds = {"compute" if part.table in ("kernels", "graphs") else "transfers": intervals}
         if part.table == "kernels":
-            names = map(self._source.name, np.flatnonzero(np.bincount(rows["name"])).tolist())
-            if collectives := list(filter(_is_collective, names)):
-                is_collective = self._source.text.matches(rows["name"], collectives)
+            collectives = self._collectives()
+            if collectives and (is_collective := self._source.text.matches(rows["name"], collectives)).any():
                 kinds = {
                     kind: busy.intervals_by_gpu(self._source, rows.take(which), EVERYTHING)
                     for kind, which in (("compute", ~is_collective), ("collectives", is_collective))
@@ -77,8 +74,14 @@ class Survey:
         runs: dict[str, dict[str, list[Intervals]]] = defaultdict(dict)
         for kind, by_gpu in kinds.items():
             for key, own in by_gpu.items():
-                runs[key][kind] = [(starts, ends.copy()) for starts, ends in own]
+                runs[key][kind] = own
         return _Seen(runs, self._steps.find(part, rows) if self._steps else [])
+
+    def _collectives(self) -> list[str | None]:
+        count, found = self._names_seen
+        names = self._source.text.words[count:]
+        self._names_seen = seen = count + len(names), [*found, *filter(operation_of, names)]
+        return seen[1]
 
     def add(self, part: Part, seen: _Seen, next_start_ns: int) -> None:
         self._has_begun = True
@@ -102,6 +105,19 @@ class Survey:
             for accountant in self._by_process[process]:
                 accountant.add_calls(own)
 
+    def clocks(self) -> dict[str, busy.BusyClock]:
+        self._settle()
+        return {key: each.clock for key, each in self.accountants.items() if each.parts}
+
+    def _settle(self) -> None:
+        if self._is_settled:
+            return
+        self._has_begun = self._is_settled = True
+        for found in self._calls:
+            self._add_calls(*found)
+        for accountant in self.accountants.values():
+            accountant.settle()
+
     def finish(self) -> list[StepSeries]:
         """If no pass has taken it along, it makes its own."""
 
@@ -112,10 +128,7 @@ class Survey:
         parts = [] if self._has_begun else self._parts(*GPU_WORK)
         for (part, next_start_ns), seen in zip(with_next_start(parts), map_parts(read, parts), strict=True):
             self.add(part, seen, next_start_ns)
-        for found in self._calls:
-            self._add_calls(*found)
-        for accountant in self.accountants.values():
-            accountant.settle()
+        self._settle()
         return self._steps.finish() if self._steps else []
 
     def books_of(self, examined: Mapping[str, Range]) -> dict[str, Books]:

@@ -79,7 +79,8 @@ def small_copies(subject: Subject) -> Finding | None:
     if len(copies) * subject.scale < _LEAST_SMALL_COPIES:
         return None
     gaps = subject.excerpt.gaps_before(copies["start_ns"])
-    idle_ns, size = int(gaps[gaps <= SHORT_GAP_NS].sum()), int(copies["bytes"].sum())
+    is_short = gaps <= SHORT_GAP_NS
+    idle_ns, size = int(gaps[is_short].sum()), int(copies["bytes"].sum())
     time_ns = int(copies["duration_ns"].sum())
     saving_ns = _excess_ns(subject, copies, _pinned_rate(subject)[0]) + idle_ns
     evidence = (
@@ -88,6 +89,7 @@ def small_copies(subject: Subject) -> Finding | None:
         f"{units.duration((time_ns + idle_ns) / len(copies))}."
     )
     shown = copies["start_ns"][len(copies) // 2 :][:20]
-    return subject.finding(
-        "small_copies", saving_ns * subject.scale, evidence, (int(shown[0]), int(shown[-1]) + 1)
-    )
+    example = int(shown[0]), int(shown[-1]) + 1
+    periods = (gaps + copies["duration_ns"])[is_short]
+    recording_ns = subject.recording_ns(periods, periods)
+    return subject.finding("small_copies", saving_ns * subject.scale, evidence, example, (), recording_ns)

@@ -35,9 +35,11 @@ def launch_bound(subject: Subject) -> Finding | None:
     evidence = (
         f"{subject.often(len(late) * subject.scale, 'kernels')} found the GPU idle. They run for a median of "
         f"{units.duration(np.median(kernels['duration_ns'][late]))}, after a gap of "
-        f"{units.duration(np.median(gaps[late]))}. Recording lengthens such gaps."
+        f"{units.duration(np.median(gaps[late]))}."
     )
-    return subject.finding("launch_bound", saving_ns, evidence, subject.idleness.example("launch"))
+    recording_ns = subject.recording_ns(gaps[late] + kernels["duration_ns"][late], gaps[late] - DISPATCH_NS)
+    example = subject.idleness.example("launch")
+    return subject.finding("launch_bound", saving_ns, evidence, example, recording_ns=recording_ns)
 
 
 def _is_habit(subject: Subject, name: int, calls: int) -> bool:
