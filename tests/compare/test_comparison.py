@@ -236,5 +236,6 @@ def test_processes_on_one_gpu_add_up_only_if_they_overlap(run, second_starts, fa
     two.process(2, "GPU-0")
     two.now = second_starts
     result = compare(run(uuid="GPU-0").loop(), two.loop(process=2))
-    assert result.after[0].length == approx(factor)  # twice the launches are taken for a longer step
-    assert outcomes([result.gpu_time, *result.kernels]) == {}
+    assert result.gpu_time.after_ns == approx(factor * result.gpu_time.before_ns, rel=0.01)
+    assert result.step_time.after_ns == approx(result.step_time.before_ns, rel=0.01)
+    assert [(each.what, each.after) for each in result.differences] == [("Number of processes", "2")]

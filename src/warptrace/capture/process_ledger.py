@@ -143,10 +143,11 @@ def ending(status: Status, paused_since: int | None) -> Iterator[LedgerEntry]:
 def _why_cupti_failed(status: Status) -> str | None:
     flags = status.flags
     package = cupti_package(status.driver_version)
+    release, supported = cupti_release(status.cupti_version), driver_release(status.driver_version)
     too_old = (
-        f"CUPTI {cupti_release(status.cupti_version)} is too old for this driver or GPU (the driver supports "
-        f"CUDA {driver_release(status.driver_version)}). Run `pip install --upgrade {package}`; if the "
-        "program brings its own CUPTI, as PyTorch does, upgrade that."
+        f"{f'CUPTI {release}' if release else 'This CUPTI'} is too old for this driver or GPU"
+        f"{f' (the driver supports CUDA {supported})' if supported else ''}. Run `pip install --upgrade "
+        f"{package}`; if the program brings its own CUPTI, as PyTorch does, upgrade that."
     )
     is_behind = cupti_is_behind(status.cupti_version, status.driver_version)
     if Flag.CUPTI_MISSING in flags:

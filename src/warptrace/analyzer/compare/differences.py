@@ -13,6 +13,7 @@ from warptrace.model.sensors import SENSORS
 
 _LISTED = 3
 _SHAPES = 50
+_INTERNAL = {"segment_seconds"}  # it follows from other settings
 _CLOCKS = ("gpu_sm_clock", "gpu_memory_clock", "gpu_power_limit")
 _LEAST_CLOCK_CHANGE = 0.01
 _LEAST_THROTTLE_CHANGE = 0.1  # of the time
@@ -77,6 +78,7 @@ def _facts(session: Session, settings: Iterable[str]) -> dict[str, list[str | No
         "Device": [gpu.properties.name for gpu in gpus],
         "Number of GPUs": [str(len(gpus))],
         "GPU": [gpu.properties.uuid for gpu in gpus],
+        "Number of processes": [str(len({process for gpu in gpus for process, _ in gpu.seen_as}))],
         "Driver": [process.driver_version for process in stored.processes],
         "CUPTI": [process.cupti_version for process in stored.processes],
         "Host": [process.host for process in stored.processes],
@@ -87,7 +89,7 @@ def _facts(session: Session, settings: Iterable[str]) -> dict[str, list[str | No
 
 
 def setup_differences(a: Sequence[Session], b: Sequence[Session]) -> list[Difference]:
-    settings = sorted({name for session in (*a, *b) for name in session.stored.info.settings})
+    settings = sorted({name for session in (*a, *b) for name in session.stored.info.settings} - _INTERNAL)
     before, after = ([_facts(session, settings) for session in side] for side in (a, b))
 
     def values(side: list[dict[str, list[str | None]]], what: str) -> list[str | None]:

@@ -93,7 +93,11 @@ class Footing:
 
     def _levelled(self) -> tuple[list[Sample], list[float]]:
         """The samples at the length of the first, and how many times as long each was."""
-        first, *others = self.inside
+        # More processes on a GPU launch more in a step, and do not make it longer.
+        first, *others = (
+            each._replace(calls=each.calls.times(1 / timings.sharers))
+            for each, timings in zip(self.inside, self._timings, strict=True)
+        )
         length_of = lengths.step_length if self.has_steps else lengths.run_length
         found = [1 if self._are_annotated else length_of(first, each, self.is_work) for each in others]
         by_chance = not self.has_steps and any(found)  # then a count's variance is Poisson's

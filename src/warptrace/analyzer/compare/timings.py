@@ -57,6 +57,7 @@ class _StepSlices:
         self._series = series
         self._gpus = len({each.gpu.key for each in series})
         self._turns = [1 + sum(_take_turns(each, other) for other in series) for each in series]
+        self.sharers = sum(1 / turns for turns in self._turns) / self._gpus
         self._slices = [self._slice_of_each_step(each) for each in series]
         steady = self._slices[0][series[0].steady + 1]
         self.shares = np.bincount(steady) / len(steady)
@@ -91,13 +92,15 @@ class _StepSlices:
 class Timings:
     """`cells` hold codes into `keys`, which all runs of a comparison share.
 
-    `shares` is the share of the steps in each slice, and None without steps.
+    `shares` is the share of the steps in each slice, and None without steps. `sharers` is how many processes
+    step on a GPU at once.
     """
 
     def __init__(self, source: Source, series: Sequence[StepSeries], keys: Vocabulary[Key]) -> None:
         self._source, self._keys = source, keys
         self._steps = _StepSlices(series) if series else None
         self.shares = self._steps.shares if self._steps else None
+        self.sharers = self._steps.sharers if self._steps else 1
         self._placed: Counter[str] = Counter()
         self.gpu_ns = 0
         self._on_host: list[Rows] = []
