@@ -21,8 +21,7 @@ struct Subscription {
 Subscription subscriptions[64];
 std::atomic<size_t> subscription_count{0};
 CUpti_SubscriberHandle subscriber = nullptr;
-// For a thread that CUPTI has chosen to call back to get out again.
-constexpr int64_t kWaitForCallbacks = 20 * os::kMillisecond;
+constexpr int64_t kLongestHold = 50 * os::kMillisecond;
 
 constexpr CUpti_CallbackDomain kCallDomains[] = {CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_CB_DOMAIN_RUNTIME_API};
 std::atomic<bool> is_watching{false};
@@ -82,15 +81,17 @@ bool listen(CUpti_CallbackDomain domain, CUpti_CallbackId id, Listener listener)
 }
 
 void stop_listening() {
-  if (!subscriber) return;
   // Unsubscribing frees what threads read, without a lock, on their way to a callback.
-  for (auto domain : kCallDomains) library().cuptiEnableDomain(0, subscriber, domain);
-  for (size_t i = 0; i < subscription_count; ++i)
-    library().cuptiEnableCallback(0, subscriber, subscriptions[i].domain, subscriptions[i].id);
-  os::sleep_ns(kWaitForCallbacks);
-  library().cuptiUnsubscribe(std::exchange(subscriber, nullptr));
-  is_watching = false;
+  Hold hold(Hold::Where::kAtEnds, kLongestHold);
+  if (is_watching && hold.await_gap() && !calls_ended()) {
+    hold.extend(os::kSecond);
+    for (auto domain : kCallDomains) library().cuptiEnableDomain(0, subscriber, domain);
+  }
+  if (subscriber) library().cuptiUnsubscribe(std::exchange(subscriber, nullptr));
+  is_watching = watches_on_this_thread = false;
 }
+
+bool is_watching_calls() { return is_watching; }
 
 bool watch_calls() {
   if (!subscribe()) return false;

@@ -16,11 +16,13 @@ void prepare_to_listen();
 
 // False if another tool holds the subscriber. Each caller has its own fallback.
 bool listen(CUpti_CallbackDomain domain, CUpti_CallbackId id, Listener listener);
+// CUPTI's hooks on the watched calls stay, unless no other thread has made a call since the watch began.
 void stop_listening();
 
 // Sends every call of the program through the gate, until CUPTI is finalized or nothing is listened to.
 // False if another tool holds the subscriber.
 bool watch_calls();
+bool is_watching_calls();
 
 // Takes CUPTI off the process, without which a program keeps most of the cost of tracing. Even from the exit
 // of a driver call, as its manual prescribes, that is safe only while no other thread uses CUDA: one that

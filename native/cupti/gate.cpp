@@ -14,7 +14,7 @@ std::atomic<int64_t> held_until_ns{0};
 std::atomic<bool> holds_at_starts{false};
 // The watch's number in the upper half, so that a call which began in an earlier one is not subtracted.
 std::atomic<uint64_t> calls_in_progress{0};
-std::atomic<uint32_t> ends{0};
+std::atomic<uint64_t> ends{0};
 // Threads beyond these are held too, but `holds` does not know it.
 std::atomic<uint32_t> held_threads[256];
 
@@ -48,9 +48,12 @@ void wait_at_gate() {
 
 bool no_call_is_in_progress() { return static_cast<uint32_t>(calls_in_progress) == 0; }
 
-uint32_t calls_ended() { return ends; }
+uint64_t calls_ended() { return ends; }
 
-void forget_calls() { calls_in_progress = uint64_t{current_watch() + 1} << 32; }
+void forget_calls() {
+  calls_in_progress = uint64_t{current_watch() + 1} << 32;
+  ends = 0;
+}
 
 void pass_gate(CUpti_ApiCallbackSite site) {
   if (own_watch != current_watch()) own_watch = current_watch(), own_depth = 0;
@@ -82,6 +85,11 @@ Hold::~Hold() {
 }
 
 int64_t Hold::time_left_ns() const { return held_until_ns - os::monotonic_ns(); }
+
+bool Hold::await_gap() const {
+  os::sleep_ns(os::kMillisecond / 2);  // for calls that began before the watch
+  return os::wait_until(time_left_ns() / 2, no_call_is_in_progress);
+}
 
 bool Hold::holds(uint32_t thread) const {
   return std::find(std::begin(held_threads), std::end(held_threads), thread) != std::end(held_threads);

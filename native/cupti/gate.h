@@ -22,14 +22,16 @@ class Hold {
   Hold(const Hold&) = delete;
 
   int64_t time_left_ns() const;
+  // Waits, for half of the time that is left, until no call is in progress. False if one still is.
+  bool await_gap() const;
   bool holds(uint32_t thread) const;
   // For a step that cannot be left half done.
   void extend(int64_t longest_ns);
 };
 
 bool no_call_is_in_progress();
-// It changes with every call that ends.
-uint32_t calls_ended();
+// Since the watch began.
+uint64_t calls_ended();
 
 // For the broker.
 void forget_calls();

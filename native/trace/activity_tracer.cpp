@@ -9,14 +9,13 @@
 #include "cupti/gate.h"
 #include "os/system.h"
 #include "trace/api_selection.h"
+#include "trace/call_switches.h"
 
 namespace warptrace::trace {
 namespace {
 
 using cupti::library;
 
-constexpr CUpti_CallbackId kCanaryCall = CUPTI_DRIVER_TRACE_CBID_cuDriverGetVersion;
-constexpr CUpti_CallbackId kRareRuntimeCall = CUPTI_RUNTIME_TRACE_CBID_cudaDriverGetVersion_v3020;
 constexpr int kCanariesMissedBeforeGivingUp = 3;
 constexpr int64_t kWaitForGap = 20 * os::kMillisecond;
 constexpr int64_t kLull = 50 * os::kMillisecond, kWaitForLull = 500 * os::kMillisecond;
@@ -61,8 +60,11 @@ bool ActivityTracer::prepare(uint32_t own_thread) {
     return false;
   }
   context_ = {select_api_calls(CUPTI_CB_DOMAIN_RUNTIME_API, settings_.api),
-              select_api_calls(CUPTI_CB_DOMAIN_DRIVER_API, settings_.api), 0, own_thread,
-              settings_.api == ApiLevel::kLaunch, settings_.sample_period_ns != 0};
+              select_api_calls(CUPTI_CB_DOMAIN_DRIVER_API, settings_.api),
+              0,
+              own_thread,
+              settings_.api == ApiLevel::kLaunch,
+              settings_.sample_period_ns != 0};
   if (settings_.api != ApiLevel::kNone) status_.raise(spool::kApiCallsRecorded);
   return true;
 }
@@ -88,16 +90,19 @@ bool ActivityTracer::attach() {
 // domain was chosen before CUDA started or their whole kind is on (seen with 13.0). The latter costs more.
 bool ActivityTracer::choose_calls(bool cuda_has_started) {
   came_late_ = cuda_has_started;
+  const bool begins_late = came_late_ && !settings_.sample_period_ns;
+  // A buffer that an earlier session lent would take our first records with it.
+  if (begins_late) library().cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
   if (!library().selects_api_calls()) return true;
   holds_call_kinds_ = cuda_has_started;
   if (holds_call_kinds_) {
     set_work_kinds(is_recording_ = true);
+    // Only a watch can tell when the hooks of the other calls may go, and each that stays costs time.
+    if (begins_late) cupti::watch_calls();
     set_kind(CUPTI_ACTIVITY_KIND_RUNTIME, true);
     set_kind(CUPTI_ACTIVITY_KIND_DRIVER, true);
-    for (CUpti_CallbackId id = 1; id < kCallIdLimit; ++id) {
-      if (context_.runtime_calls[id].empty()) library().cuptiActivityEnableRuntimeApi(id, 0);
-      if (context_.driver_calls[id].empty()) library().cuptiActivityEnableDriverApi(id, 0);
-    }
+    keep_only_chosen_calls(context_);
+    if (begins_late) cupti::stop_listening();
   }
   return check(library().cuptiActivityEnableRuntimeApi(kRareRuntimeCall, 1)) &&
          check(library().cuptiActivityEnableDriverApi(kCanaryCall, 1));
@@ -105,22 +110,25 @@ bool ActivityTracer::choose_calls(bool cuda_has_started) {
 
 void ActivityTracer::set_recording(bool is_on) {
   if (!is_attached_ || is_lost_ || is_on == is_recording_) return;
-  if (switches_whole_kinds()) return is_on ? void(choose_calls(true)) : turn_off_kinds();
+  if (switches_whole_kinds()) {
+    if (is_on) return void(choose_calls(true));
+    turn_off_call_kinds();
+    return set_work_kinds(is_recording_ = false);
+  }
   is_recording_ = is_on;
   // In this order, a recorded launch always has its work recorded too.
   if (is_on) set_work_kinds(true);
-  set_api_calls(CUPTI_CB_DOMAIN_RUNTIME_API, is_on);
-  set_api_calls(CUPTI_CB_DOMAIN_DRIVER_API, is_on);
+  set_api_calls(is_on);
   if (!is_on) set_work_kinds(false);
 }
 
 // Samples that may detach go between just two states, all on and all off, which is what was seen to be safe.
 bool ActivityTracer::switches_whole_kinds() const { return settings_.sample_period_ns && holds_call_kinds_; }
 
-void ActivityTracer::turn_off_kinds() {
+void ActivityTracer::turn_off_call_kinds() {
+  if (holds_call_kinds_) restore_other_calls(context_);
   set_kind(CUPTI_ACTIVITY_KIND_RUNTIME, false);
   set_kind(CUPTI_ACTIVITY_KIND_DRIVER, false);
-  set_work_kinds(is_recording_ = false);
 }
 
 void ActivityTracer::set_work_kinds(bool is_on) {
@@ -150,20 +158,12 @@ void ActivityTracer::count_pages_if_asked() {
   if (!counts_pages_) status_.raise(spool::kNoUnifiedMemory);
 }
 
-void ActivityTracer::set_api_calls(CUpti_CallbackDomain domain, bool is_on) {
+void ActivityTracer::set_api_calls(bool is_on) {
   if (settings_.api == ApiLevel::kNone) return;
-  const bool is_driver = domain == CUPTI_CB_DOMAIN_DRIVER_API;
-  if (!library().selects_api_calls()) {
-    // The decoder then drops the calls that were not asked for.
-    return set_kind(is_driver ? CUPTI_ACTIVITY_KIND_DRIVER : CUPTI_ACTIVITY_KIND_RUNTIME, is_on);
-  }
-  const auto& names = is_driver ? context_.driver_calls : context_.runtime_calls;
-  const auto enable =
-      is_driver ? library().cuptiActivityEnableDriverApi : library().cuptiActivityEnableRuntimeApi;
-  // A CUPTI refuses calls that are newer than the driver. The ledger notices if launch calls are lacking.
-  for (CUpti_CallbackId id = 0; id < names.size(); ++id) {
-    if (!names[id].empty() && id != (is_driver ? kCanaryCall : kRareRuntimeCall)) enable(id, is_on);
-  }
+  if (library().selects_api_calls()) return set_chosen_calls(context_, is_on);
+  // The decoder then drops the calls that were not asked for.
+  set_kind(CUPTI_ACTIVITY_KIND_RUNTIME, is_on);
+  set_kind(CUPTI_ACTIVITY_KIND_DRIVER, is_on);
 }
 
 void ActivityTracer::set_kind(CUpti_ActivityKind kind, bool is_on) {
@@ -235,10 +235,7 @@ void ActivityTracer::flush_for_the_last_time() {
     library().cuptiActivityEnableDriverApi(kCanaryCall, 0);
     library().cuptiActivityEnableRuntimeApi(kRareRuntimeCall, 0);
   }
-  if (holds_call_kinds_ || !library().selects_api_calls()) {
-    set_kind(CUPTI_ACTIVITY_KIND_RUNTIME, false);
-    set_kind(CUPTI_ACTIVITY_KIND_DRIVER, false);
-  }
+  if (holds_call_kinds_ || !library().selects_api_calls()) turn_off_call_kinds();
 }
 
 void ActivityTracer::give_up() {
@@ -261,10 +258,10 @@ bool ActivityTracer::may_detach(uint32_t waiting_thread) {
 
 void ActivityTracer::detach_in_lull(uint32_t waiting_thread) {
   if (!is_attached_) return;
-  uint32_t calls = cupti::calls_ended();
+  uint64_t calls = cupti::calls_ended();
   int64_t quiet_since_ns = os::monotonic_ns();
   const auto finalize_if_quiet = [&] {
-    if (const uint32_t now = cupti::calls_ended(); std::exchange(calls, now) != now)
+    if (const uint64_t now = cupti::calls_ended(); std::exchange(calls, now) != now)
       quiet_since_ns = os::monotonic_ns();
     return os::monotonic_ns() - quiet_since_ns > kLull && cupti::finalize();
   };

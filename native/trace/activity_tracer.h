@@ -55,8 +55,8 @@ class ActivityTracer {
 
   void set_work_kinds(bool is_on);
   bool switches_whole_kinds() const;
-  void turn_off_kinds();
-  void set_api_calls(CUpti_CallbackDomain domain, bool is_on);
+  void turn_off_call_kinds();
+  void set_api_calls(bool is_on);
   void set_kind(CUpti_ActivityKind kind, bool is_on);
   bool check(CUptiResult result);
 

@@ -15,6 +15,7 @@ using cupti::Hold;
 using os::kMillisecond;
 using os::kSecond;
 
+// If no gap between calls comes within this, tracing is switched regardless.
 constexpr int64_t kLongestHoldToSwitch = 50 * kMillisecond;
 // A program that is bound by its GPU may have this much queued. Holding it meanwhile costs it nothing.
 constexpr int64_t kLongestHoldToClose = kSecond;
@@ -37,12 +38,6 @@ bool has_primary_context() {
   for (CUdevice device = 0; state_of && !is_active && state_of(device, &flags, &is_active) == CUDA_SUCCESS;)
     ++device;
   return is_active;
-}
-
-// For a moment in which no call is in progress. If none comes soon, the change is made regardless.
-void await_gap(const Hold& hold) {
-  os::sleep_ns(kMillisecond / 2);  // for calls that began before the watch
-  os::wait_until(hold.time_left_ns() / 2, cupti::no_call_is_in_progress);
 }
 
 }  // namespace
@@ -79,7 +74,7 @@ std::optional<int64_t> Sampler::open() {
     is_watching_ = cupti::watch_calls();
   }
   std::optional<Hold> hold;
-  if (is_watching_) await_gap(hold.emplace(Hold::Where::kAtStartsToo, kLongestHoldToSwitch));
+  if (is_watching_) hold.emplace(Hold::Where::kAtStartsToo, kLongestHoldToSwitch).await_gap();
   if (!was_attached) tracer_.choose_calls(true);
   set_recording(true);
   opened_ns_ = os::monotonic_ns();
@@ -91,7 +86,7 @@ int64_t Sampler::close() {
   const bool is_backing_off = windows_before_next_try_ && windows_before_next_try_--;
   if (!is_watching_ || is_backing_off || !tracer_.is_still_ours() || UntracedGraphs::instance().any()) {
     std::optional<Hold> hold;
-    if (is_watching_) await_gap(hold.emplace(Hold::Where::kAtStartsToo, kLongestHoldToSwitch));
+    if (is_watching_) hold.emplace(Hold::Where::kAtStartsToo, kLongestHoldToSwitch).await_gap();
     set_recording(false);
     stay_attached(detaches() ? spool::kSampleFoundNoRest : spool::kSampleCannotDetach);
     return asked_ns;

@@ -30,6 +30,14 @@ def test_each_installed_cupti(gpu, library):
     check_counts(session)
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("library", INSTALLED, ids=lambda path: "-".join(path.parts[-5:-2]))
+def test_each_installed_cupti_keeps_its_times_through_pauses(gpu, library):
+    steps = "waiting:20 asking " + "profiler-start sleep:80 profiler-stop sleep:50 " * 4 + "rest"
+    session = gpu.trace(steps, "--paused", {"WARPTRACE_CUPTI": str(library)}).expect("complete")
+    assert session.count("api_calls", "duration_ns > 0") >= 4
+
+
 @pytest.mark.parametrize(("number", "release"), [(20, "12.2"), (22, "12.4"), (130_001, "13.0")])
 def test_versions_with_and_without_thread_buffers_and_call_selection(fake, fake_cuda, number, release):
     session = fake.trace(STEPS, env=fake_cuda.variables(number))

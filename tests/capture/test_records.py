@@ -212,6 +212,16 @@ def test_attaching_and_detaching_again_and_again(cuda, tmp_path, before, stays_a
     assert any("stayed attached" in session.said("note") for session in sessions) == stays_attached
 
 
+def test_a_thread_in_calls_that_are_not_recorded_keeps_its_times_from_session_to_session(cuda, tmp_path):
+    spools = [tmp_path / f"s{number}" / "spool" for number in range(3)]
+    for spool in spools:
+        spool.mkdir(parents=True)
+    steps = ["asking", *(step for spool in spools for step in (f"attach:{spool}", "sleep:100", "detach"))]
+    cuda.run([cuda.workload, *steps, "rest"], {"WARPTRACE_LIBRARY": str(collector_path())})
+    for spool in spools:
+        assert Recorded(spool.parent).expect("complete").count("api_calls", "duration_ns > 0") > 0
+
+
 def test_taking_the_subscriber_beside_busy_threads(cuda, build_folder, tmp_path):
     """A session's end takes it, and so does the first scope."""
     delay = compile_once(build_folder / "slow.so", "-shared", "-fPIC", PROGRAMS / "slow_subscribe.cpp")

@@ -47,23 +47,25 @@ def test_the_driver_numbers_the_launches_between_samples_too(cuda):
 @pytest.mark.gpu
 @pytest.mark.parametrize("more", ["", "--stay-attached"])
 def test_a_launch_storm_is_estimated_at_its_own_pace(gpu, more):
-    session = gpu.trace("start sleep:700 launch:2000000 sync", f"--sample 10% --sample-window 50ms {more}")
+    session = gpu.trace("start sleep:500 launch:2000000 sync", f"--sample 10% --sample-window 50ms {more}")
     found = session.expect("complete").flight().estimates
     print(f"storm {more}: {found.calls} from {found.windows} windows, corrected by {found.correction}")
-    assert abs(found.calls.value - 2_000_000) <= found.calls.error < 1_000_000
+    # Its start and its exit are estimated too, and launch nothing.
+    assert abs(found.calls.value - 2_000_000) <= found.calls.error + 40_000 < 1_000_000
 
 
 @pytest.mark.parametrize(
     ("steps", "version", "why"),
     [
         ("busy:1 sleep:900 rest", 22, "12.6 or newer"),
-        ("capture nodes:5 instantiate busy:1:100000 sleep:1800 rest", 130_001, "uses graphs was away"),
+        ("capture nodes:5 instantiate busy:1:100000 asking sleep:1800 rest", 130_001, "uses graphs was away"),
     ],
 )
 def test_where_detaching_is_not_safe_it_stays_and_says_so(fake, fake_cuda, steps, version, why):
     session = fake.trace(steps, OFTEN, fake_cuda.variables(version))
     assert "stayed attached" in session.said("note")
     assert why in session.said("note")
+    assert session.count("api_calls", "start_ns IS NULL") == 0
 
 
 @pytest.mark.parametrize(
@@ -108,7 +110,7 @@ def test_it_comes_and_goes_around_captures_and_long_kernels(gpu):
 @pytest.mark.gpu
 @pytest.mark.parametrize("more", ["", "--stay-attached"])
 def test_a_graph_that_is_seldom_launched_survives_staying_attached(gpu, more):
-    steps = "push:serve capture nodes:20 instantiate busy:3:60000 sleep:8000 rest sync"
+    steps = "push:serve capture nodes:20 instantiate busy:3:60000 asking sleep:8000 rest sync"
     session = gpu.trace(steps, f"--sample 40% --sample-window 20ms {more}").expect("complete")
     print(f"seldom {more}: {session.said('note')}")
     assert ("stayed attached" in session.said("note")) == (not more)

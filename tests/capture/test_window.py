@@ -35,6 +35,12 @@ def test_the_window_moves_under_busy_threads(cuda):
     assert cuda.open().expect("complete").count("kernels") > 0
 
 
+def test_a_thread_that_is_waiting_as_the_window_closes_keeps_its_times(cuda):
+    steps = "waiting:20 " + "profiler-start sleep:50 profiler-stop sleep:50 " * 4 + "rest"
+    session = cuda.trace(steps, "--paused").expect("complete")
+    assert session.count("api_calls", "category = 'launch' AND duration_ns > 0") >= 4
+
+
 def test_profiler_calls(cuda):
     steps = "launch:1 profiler-start launch:20 profiler-stop launch:300 profiler-start launch:4000 sync"
     assert cuda.trace(steps, "--paused").expect("complete").count("kernels") == 4020

@@ -24,11 +24,14 @@ uint32_t setting(const char* name) { return getenv(name) ? strtoul(getenv(name),
 struct Call {
   uint32_t correlation;
   int64_t start_ns;
-  bool is_recorded, is_leaving;
+  bool is_recorded, is_leaving, is_hooked;
   CUpti_ActivityGraphTrace2 graph;
   const void* parameters;
+  int attachment;
 };
 thread_local Call call;
+// After it has missed the end of a call, CUPTI gives that thread's calls no times until it is finalized.
+thread_local int missed_an_end_in = 0;
 
 class Cupti : public fake::Tool {
  public:
@@ -39,6 +42,9 @@ class Cupti : public fake::Tool {
   std::atomic<bool> has_system_thread_ids{false}, chose_a_call_in_time{false}, counts_pages{false};
   std::atomic<bool> has_had_subscriber{false}, has_traced{false};
 
+  // Each enabling counts, and so does each disabling, whatever the state was.
+  void hook(CUpti_CallbackId id, bool is_on) { hooks_[id] += is_on ? 1 : hooks_[id] ? -1 : 0; }
+
   void enter(CUpti_CallbackId id, const void* parameters) override {
     uint32_t correlation = ++correlation_;
     if (!correlation) correlation = ++correlation_;
@@ -46,6 +52,8 @@ class Cupti : public fake::Tool {
             recorded_calls[id] && (kinds[CUPTI_ACTIVITY_KIND_DRIVER] || chose_a_call_in_time) &&
                 !(omits_launch_calls_ && id == CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel)};
     call.parameters = parameters;
+    call.is_hooked = hooks_[id];
+    call.attachment = attachment_;
     ++entering_;
     notify_of_call(id, CUPTI_API_ENTER);
     --entering_;
@@ -57,8 +65,10 @@ class Cupti : public fake::Tool {
 
   void leave(CUpti_CallbackId id, CUresult result) override {
     if (call.graph.graphId) add(call.graph, &call.graph.start);
+    if (call.is_hooked && !hooks_[id]) missed_an_end_in = call.attachment;
     if (call.is_recorded) {
       auto record = timed<CUpti_ActivityAPI>(CUPTI_ACTIVITY_KIND_DRIVER, call.start_ns, fake::now_ns());
+      if (missed_an_end_in == attachment_) record.start = record.end = 0;
       record.cbid = id;
       thread_local const uint32_t system_id = syscall(SYS_gettid);
       record.threadId = has_system_thread_ids ? system_id : pthread_self();
@@ -181,6 +191,8 @@ class Cupti : public fake::Tool {
     if (entering_ > 0 && (std::this_thread::sleep_for(std::chrono::milliseconds(200)), entering_ > 0))
       misuse("a thread that waits at the start of a call does not survive cuptiFinalize");
     std::unique_lock lock(lifetime_);
+    ++attachment_;
+    std::fill(std::begin(hooks_), std::end(hooks_), 0);
     std::fill(std::begin(kinds), std::end(kinds), false);
     std::fill(std::begin(recorded_calls), std::end(recorded_calls), false);
     buffers.deliver(true, true);
@@ -250,7 +262,7 @@ class Cupti : public fake::Tool {
     CUpti_CallbackData data{site};
     data.functionParams = call.parameters;
     data.correlationId = call.correlation;
-    notify(CUPTI_CB_DOMAIN_DRIVER_API, id, &data);
+    if (hooks_[id]) notify(CUPTI_CB_DOMAIN_DRIVER_API, id, &data);
   }
 
   void notify(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void* data) {
@@ -262,6 +274,7 @@ class Cupti : public fake::Tool {
              omits_launch_calls_ = setting("FAKE_CUPTI_NO_LAUNCH_CALLS");
   std::atomic<int64_t> entering_{0}, launching_graphs_{0}, graphs_end_ns_{0};
   std::atomic<bool> is_finalizing_{false};
+  std::atomic<int> hooks_[kIds] = {}, attachment_{1};
   const uint32_t lose_every_ = setting("FAKE_CUPTI_LOSE");
   std::atomic<uint32_t> correlation_{setting("FAKE_CUPTI_CORRELATION")}, kernels_{0};
   std::shared_mutex lifetime_;
@@ -314,7 +327,11 @@ CUptiResult set(Target& target, Value value) {
 CUptiResult set_kind(CUpti_ActivityKind kind, bool is_on) {
   if (kind == CUPTI_ACTIVITY_KIND_UNIFIED_MEMORY_COUNTER && !(cupti().counts_pages && fake::has_started()))
     return CUPTI_ERROR_NOT_READY;
-  if (kind == CUPTI_ACTIVITY_KIND_DRIVER) std::fill_n(cupti().recorded_calls, kIds, is_on);
+  for (CUpti_CallbackId id = 0; kind == CUPTI_ACTIVITY_KIND_DRIVER && id < kIds; ++id) {
+    cupti().recorded_calls[id] = is_on;
+    // What the older ones do with their hooks is not known.
+    if (cupti().kinds[kind] != is_on && (is_on || FAKE_VERSION >= 23)) cupti().hook(id, is_on);
+  }
   if (is_on) cupti().has_traced = true;
   return set(cupti().kinds[kind], is_on);
 }
@@ -354,10 +371,6 @@ CUptiResult cuptiSubscribe(CUpti_SubscriberHandle* handle, CUpti_CallbackFunc li
 CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle handle) {
   if (reinterpret_cast<CUpti_CallbackFunc>(handle) != cupti().subscriber)
     misuse("this is not the subscriber");
-  for (const auto& domain : cupti().callbacks) {
-    if (std::count(std::begin(domain), std::end(domain), true))
-      misuse("cuptiUnsubscribe crashes threads that are on their way to a callback");
-  }
   cupti().unsubscribe();
   return CUPTI_SUCCESS;
 }
@@ -365,7 +378,9 @@ CUptiResult cuptiEnableCallback(uint32_t is_on, CUpti_SubscriberHandle handle, C
                                 CUpti_CallbackId id) {
   if (reinterpret_cast<CUpti_CallbackFunc>(handle) != cupti().subscriber)
     misuse("this is not the subscriber");
-  return set(cupti().callbacks[domain][id], is_on);
+  if (cupti().callbacks[domain][id].exchange(is_on) != bool(is_on) && domain == CUPTI_CB_DOMAIN_DRIVER_API)
+    cupti().hook(id, is_on);
+  return CUPTI_SUCCESS;
 }
 
 CUptiResult cuptiEnableDomain(uint32_t is_on, CUpti_SubscriberHandle handle, CUpti_CallbackDomain domain) {
@@ -411,6 +426,7 @@ CUptiResult cuptiActivityGetNextRecord(uint8_t* buffer, size_t valid_bytes, CUpt
 CUptiResult cuptiActivityEnableDriverApi(CUpti_CallbackId id, uint8_t is_on) {
   if (id >= kIds) return CUPTI_ERROR_INVALID_PARAMETER;
   if (is_on && !fake::has_started()) cupti().chose_a_call_in_time = true;
+  cupti().hook(id, is_on);
   return set(cupti().recorded_calls[id], is_on);
 }
 CUptiResult cuptiActivityEnableRuntimeApi(CUpti_CallbackId, uint8_t) { return CUPTI_SUCCESS; }

@@ -256,6 +256,19 @@ void keep_waiting() {
   });
 }
 
+// Another thread is nearly always in a call that is not recorded, and launches now and then.
+void keep_asking() {
+  gpu();
+  busy_threads.emplace_back([] {
+    const CUstream stream = new_stream();
+    for (size_t free, total; !is_resting;) {
+      const auto until = std::chrono::steady_clock::now() + std::chrono::milliseconds(2);
+      while (std::chrono::steady_clock::now() < until) CHECK(cuMemGetInfo(&free, &total));
+      launch(gpu().tiny, 1, stream);
+    }
+  });
+}
+
 void print_memory() {
   size_t free, total, pages;
   CHECK(cuMemGetInfo(&free, &total));
@@ -351,6 +364,7 @@ const std::map<std::string, std::function<void()>> kSteps = {
     {"rebuild", rebuild},
     {"busy", keep_busy},
     {"waiting", keep_waiting},
+    {"asking", keep_asking},
     {"rest", rest},
     {"memory", print_memory},
     {"profiler-start", [] { CHECK(cuProfilerStart()); }},
