@@ -22,7 +22,8 @@ SCRATCH = Path(_scratch.name)
 def _floor():
     native = SOURCES.parents[1] / "native"
     shared = ["trace/api_selection.cpp", "cupti/library.cpp", "cupti/driver.cpp", "os/system.cpp"]
-    flags = ["-O2", "-shared", "-fPIC", f"-I{native}"]
+    shared += ["cupti/linux/places.cpp", "os/linux/system.cpp", "os/linux/library.cpp", "os/linux/file.cpp"]
+    flags = ["-O2", "-shared", "-fPIC", "-Wl,-z,defs", f"-I{native}"]
     return compile_once(
         SCRATCH / "floor.so", *flags, SOURCES / "floor.cpp", *(native / name for name in shared)
     )
