@@ -268,6 +268,8 @@ void finish() noexcept {
 
 bool is_collecting() { return collector && choices().plan.task != Task::kNone; }
 
+bool forbids_flushing() { return collector && choices().plan.task == Task::kSass; }
+
 void scope_began(const ScopeKey& id, std::string_view name) noexcept {
   os::guarded([&] { choices().chooser.scope_began(id, name); });
 }

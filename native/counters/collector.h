@@ -14,6 +14,8 @@ void attach_if_asked(spool::StatusFile& status) noexcept;
 // Writes everything out, if the program's exit has not done so.
 void finish() noexcept;
 bool is_collecting();
+// While SASS is counted, a flush can deadlock with a launch on another thread (seen with 13.0).
+bool forbids_flushing();
 
 // Ranges and spans, for the filter by scope. They can begin before CUDA starts.
 // A key is a thread, a domain, a source and a depth; or else a span's id.

@@ -57,6 +57,11 @@ class SassCounter : public Meter {
     if (was_accepted) ++launches_[launch.symbol];
   }
 
+  void flush() override {
+    synchronize();
+    WARPTRACE_CUPTI(cuptiActivityFlushAll, 0);
+  }
+
   void drain(bool) override {
     if (++drains_ % kDrainsPerWrite == 0) write();
   }

@@ -217,7 +217,7 @@ void Recorder::describe_devices() {
 void Recorder::checkpoint(bool ends_segment) {
   flushed_ns_ = os::monotonic_ns();
   acknowledged_generation_ = control_.generation;
-  const int64_t observed_ns = is_attached() ? tracer_.flush() : os::now_ns();
+  const int64_t observed_ns = is_attached() && !counters::forbids_flushing() ? tracer_.flush() : os::now_ns();
   writer_.post(Checkpoint{observed_ns, control_.generation, window_changes_, ends_segment, false,
                           is_attached() ? tracer_.context_if_ours() : nullptr});
 }

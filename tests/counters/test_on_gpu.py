@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.capture import tracing
 from tests.capture.tracing import Tracer, reach_wait
 from warptrace.capture.installation import collector_path
 from warptrace.capture.locks import holding
@@ -226,6 +227,12 @@ def test_sass_counts_of_triton_and_cublas_kernels(gpu):
     where = f"kernel = 'gather' AND line = {planted(source)['gather']} AND metric LIKE '%sectors_mem_global'"
     sectors = session.rows(f"SELECT sum(value) FROM {join} WHERE {where} GROUP BY code ORDER BY 1")
     assert sectors == [(4 * WARPS,), (32 * WARPS,)]
+
+
+def test_a_sass_run_survives_more_launches_than_a_buffer_holds(gpu, fake_cuda):
+    program = [fake_cuda.program(tracing.PROGRAMS / "workload.cpp"), "threads:2:15000", "sync"]
+    session = gpu.trace(program, "--sass --launches 1").expect("complete")
+    assert session.rows("SELECT DISTINCT kernel FROM sass_metrics") == [("tiny",)]
 
 
 HOLDER = """
