@@ -155,7 +155,7 @@ struct Device {
   int32_t attributes[17];  // in the order of cupti/driver.cpp; -1 where the driver gave none
 };
 
-enum class Pause : int32_t { kAsked, kBetweenSamples };
+enum class Pause : int32_t { kAsked, kBetweenSamples, kBeforeSamples };
 
 // The window opened or closed at some point between these times. As the recording ends, end_ns is INT64_MAX.
 struct Window {

@@ -56,6 +56,8 @@ void Recorder::attach_cupti(bool cuda_has_started) noexcept {
   status_.save();  // if the process now dies, the ledger must know that it had started CUDA
   bool attached = false;
   const bool got_through = os::guarded([&] {
+    if (const int64_t now_ns = os::now_ns(); sampler_)
+      writer_.post(spool::Window{now_ns, now_ns, false, spool::Pause::kBeforeSamples});
     attached = tracer_.prepare(own_thread_);
     if (!attached || (sampler_ && sampler_->detaches())) return;
     attached = tracer_.attach() && tracer_.choose_calls(cuda_has_started);

@@ -31,6 +31,16 @@ def test_it_detaches_under_threads_and_graphs(fake):
     assert session.flight().estimates.calls.value > session.count("kernels")
 
 
+def test_the_time_before_sampling_begins_is_not_taken_for_idle(fake):
+    short = fake.trace("launch:10 sync sleep:100", OFTEN).expect("empty")
+    assert "ended before sampling began" in short.said("empty")
+    session = fake.trace("steps:900:1000", OFTEN).expect("complete")
+    (busy,), (gpu,) = session.busy_time(), session.diagnosis().gpus
+    assert gpu.session.unobserved_ns > 500e6
+    assert busy.observed_ns < gpu.session.wall_ns - 500e6
+    assert session.flight().estimates.sampled_ns < gpu.session.wall_ns - 500e6
+
+
 def test_the_driver_numbers_the_launches_between_samples_too(cuda):
     session = cuda.trace("capture nodes:5 instantiate steps:1500:1000 replay:1 sync", OFTEN).expect(
         "complete"

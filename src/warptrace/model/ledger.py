@@ -26,6 +26,7 @@ LOSSES = frozenset({"dropped", "missing", "untimed", "gap"})
 # Reasons that figures depend on. Stored sessions hold these very words, so they must not change.
 KILLED = "The process ended without warning: it was killed, crashed, or replaced itself with another program."
 BETWEEN_SAMPLES = "Between samples."
+BEFORE_SAMPLES = "Before sampling began."
 IN_FLIGHT_AT_SNAPSHOT = "This work was in flight when the snapshot was taken, and has no times."
 
 Status = Literal["complete", "incomplete", "unchecked", "unknown", "empty", "recording"]
