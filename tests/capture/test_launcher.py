@@ -165,3 +165,15 @@ def test_nothing_slow_loads_before_the_program_starts(module):
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout.split()
     assert module in loaded
     assert not {"numpy", "pyarrow", "duckdb", "httpx", "rich"} & set(loaded)
+
+
+def test_the_report_is_loaded_while_the_program_runs(fake):
+    script = (
+        "import sys; from warptrace.cli import launch, main\n"
+        "def report(*arguments, real=launch._report, **options):\n"
+        "    loaded = set(sys.modules); real(*arguments, **options)\n"
+        "    print('Loaded late:', [name for name in sys.modules.keys() - loaded if 'warptrace.' in name])\n"
+        "launch._report = report; main.main()"
+    )
+    result = fake.run([sys.executable, "-c", script, "trace", "--", fake.workload, "steps:10:100"])
+    assert "Loaded late: []" in result.stdout

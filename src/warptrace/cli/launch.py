@@ -78,7 +78,7 @@ def launch(run: Run) -> int:
             rule.start()
     with _warn_on_failure("There will be no report"):
         if run.report_to:
-            importlib.import_module("warptrace.report")
+            importlib.import_module("warptrace.report.text")
 
     status = program.wait()
     deadline = float("inf") if program.terminated_at is None else program.terminated_at + _GRACE_S
