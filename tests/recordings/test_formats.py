@@ -57,3 +57,8 @@ def test_the_second_spool_version_and_a_bounded_session_read_as_their_programs_s
     moved = {each.kind: each.bytes for each in managed.unified_memory()}
     assert (moved["HtoD"], moved["DtoH"], managed.stored.rows("kernels")) == (4 << 20, 4 << 20, 51)
     assert bounded.stored.rows("kernels") < bounded.flight().whole_run.kernel_calls == 231 * 4
+
+
+def test_a_sampled_storm_is_estimated_at_the_million_launches_that_it_made():
+    calls = Session(RECORDINGS / "format-1" / "sampled").flight().estimates.calls
+    assert abs(calls.value - 1_000_000) < calls.error < 100_000
