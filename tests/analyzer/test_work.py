@@ -12,6 +12,7 @@ from warptrace.analyzer.grouping import positions_by
 from warptrace.model.errors import WarptraceError
 from warptrace.model.identity import Device
 from warptrace.model.ledger import LedgerEntry
+from warptrace.report.html.charts import series_chart
 
 
 @pytest.fixture
@@ -89,6 +90,9 @@ def test_unobserved_time_is_not_idle_time(recording, kind):
     (busy,) = session.busy_time()
     assert (busy.observed_ns, busy.percent, busy.active_percent) == (200, 50, 100)
     assert session.busy_series(buckets=5)[0].values == [None, None, None, None, 50]
+    halves = session.busy_series(buckets=2)[0]
+    assert halves.values == [None, 50]
+    assert [(each.x, each.width) for each in series_chart(halves, has_gaps=True).columns] == [(50, 50)]
 
 
 def test_throughput_takes_only_copies_with_size_and_time(recording):

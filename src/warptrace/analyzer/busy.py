@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import pairwise
 
 import numpy as np
 
@@ -157,7 +156,7 @@ def _observed_ns(source: Source, gpu: Gpu, start_ns: int, end_ns: int) -> int:
 
 
 def busy_series(source: Source, selection: Selection, edges: Array) -> list[Series]:
-    """Each GPU's busy share of the time between each two edges."""
+    """Each GPU's busy share of the observed time between each two edges."""
     unions: dict[str, Union] = defaultdict(Union)
     busy_before: dict[str, Array] = defaultdict(lambda: np.zeros(len(edges), np.int64))
 
@@ -176,9 +175,8 @@ def busy_series(source: Source, selection: Selection, edges: Array) -> list[Seri
     for gpu in (gpu for gpu in source.directory.gpus if gpu.key in unions):
         settle(gpu.key, FOREVER)
         busy = np.diff(busy_before[gpu.key]).tolist()
-        values = [
-            100 * each / (end - start) if each or _observed_ns(source, gpu, start, end) else None
-            for each, (start, end) in zip(busy, pairwise(edges.tolist()), strict=True)
-        ]
+        hidden = unobserved(source, (process for process, _ in gpu.seen_as), int(edges[0]), int(edges[-1]))
+        observed = np.maximum(np.diff(edges - covered_before(hidden, edges)), busy).tolist()
+        values = [100 * each / whole if whole else None for each, whole in zip(busy, observed, strict=True)]
         series.append(Series(gpu.label, "busy", "GPU busy", "%", int(edges[0]), int(edges[-1]), values))
     return series

@@ -41,8 +41,8 @@ def histogram_chart(histogram: Histogram) -> Chart:
     return Chart(columns, f"{most:,}", ticks)
 
 
-def series_chart(series: Series) -> Chart:
-    """A line through the slices that have a value."""
+def series_chart(series: Series, has_gaps: bool = False) -> Chart:
+    """A line through the slices that have a value. With gaps, their columns leave the others empty."""
     known = [(number, value) for number, value in enumerate(series.values) if value is not None]
     top = ceiling(series)
     width, length_ns = 100 / len(series.values), series.end_ns - series.start_ns
@@ -51,6 +51,7 @@ def series_chart(series: Series) -> Chart:
     heights = [max(100 * value / top, 2) if value > 0 else 0 for _, value in known]
     # Each point answers for the ground that is closer to it than to its neighbours.
     borders = [0, *((left + right) / 2 for left, right in pairwise(centres)), 100]
+    spans = [(x - width / 2, x + width / 2) for x in centres] if has_gaps else pairwise(borders)
     columns = [
         Column(
             left,
@@ -58,9 +59,7 @@ def series_chart(series: Series) -> Chart:
             height,
             f"{units.reading(value, series.unit)} at {units.duration(length_ns * x / 100)}",
         )
-        for (left, right), x, height, (_, value) in zip(
-            pairwise(borders), centres, heights, known, strict=False
-        )
+        for (left, right), x, height, (_, value) in zip(spans, centres, heights, known, strict=False)
     ]
     ticks = [units.duration(length_ns * step / 4) if step else "0" for step in range(5)]
     if not known:
