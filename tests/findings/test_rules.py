@@ -1,11 +1,16 @@
 """Synthetic sessions, whose savings are worked out by hand."""
 
+import re
+from typing import get_args
+
 import pytest
+from msgspec.structs import replace
 
 from tests.analyzer import jobs
 from tests.analyzer.sessions import Recording
 from warptrace.analyzer import Session
-from warptrace.analyzer.findings import excerpt
+from warptrace.analyzer.findings import advice, excerpt
+from warptrace.analyzer.findings.figures import Kind
 from warptrace.model.ledger import LedgerEntry
 
 US, MS = 1_000, 1_000_000
@@ -45,6 +50,23 @@ def test_launch_bound_unless_already_a_graph(tmp_path, graph, expected):
             recording.kernel(now + number * 10 * US, 2 * US, "k" if number else "first", graph=graph)
 
     assert savings(loop(tmp_path, MS, step)) == expected
+
+
+def test_an_amd_gpu_is_advised_in_amds_words_and_nothing_is_taken_off_for_recording(tmp_path):
+    def step(recording, now):
+        for number in range(100):
+            recording.kernel(now + number * 10 * US, 2 * US, "k" if number else "first")
+
+    recording = loop(tmp_path, MS, step)
+    devices = recording.writer.manifest.devices
+    devices[0] = replace(devices[0], vendor="amd")
+    (finding,) = recording.finish().diagnosis().findings
+    assert finding.saving_per_step_ns == pytest.approx(100 * 8 * US, rel=0.01)
+    assert "HIP graph" in finding.fix
+    for kind in set(get_args(Kind)) - {"uncoalesced", "divergence", "spills"}:  # from NVIDIA's counters
+        assert not re.search(
+            r"CUDA|`cuda|nvidia|\bwarps?\b|shared", " ".join(advice._advice_for(kind, "amd"))
+        )
 
 
 def test_a_wait_is_blamed_only_for_the_lead_that_it_took(tmp_path):

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from warptrace.analyzer.findings.figures import Culprit, Finding, Kind
+from warptrace.analyzer.terms import AMD
 
 _CULPRITS = 3
 
@@ -88,6 +89,25 @@ _ADVICE: dict[Kind, Advice] = {
 }
 
 
+# In this order.
+_AMDS_WORDS = {
+    "CUDA graph": "HIP graph",
+    "`cudaMallocHost": "`hipHostMalloc",
+    "`cuda": "`hip",
+    "--default-stream per-thread": "-fgpu-default-stream=per-thread",
+    "nvidia-smi -q -d POWER": "amd-smi static --limit",
+    "shared memory": AMD.shared_memory,
+    "warps": f"{AMD.warp}s",
+}
+
+
+def _advice_for(kind: Kind, vendor: str) -> Advice:
+    title, fix = _ADVICE[kind]
+    for theirs, amds in _AMDS_WORDS.items() if vendor == "amd" else ():
+        title, fix = title.replace(theirs, amds), fix.replace(theirs, amds)
+    return Advice(title, fix)
+
+
 def advised(
     kind: Kind,
     gpus: list[str],
@@ -97,7 +117,8 @@ def advised(
     percent: float | None,
     per_step_ns: float | None,
     example: tuple[int, int] | None,
+    vendor: str = "nvidia",
 ) -> Finding:
-    title, fix = _ADVICE[kind]
+    title, fix = _advice_for(kind, vendor)
     worst = sorted(kernels, key=lambda each: -(each.saving_ns or 0))[:_CULPRITS]
     return Finding(kind, title, gpus, evidence, worst, fix, saving_ns, percent, per_step_ns, example)

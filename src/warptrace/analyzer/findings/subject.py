@@ -117,6 +117,5 @@ class Subject:
         if recording_ns:
             evidence += f" Recording took about {self.share(recording_ns)} of the time, which is left out."
         per_step_ns = saving_ns / self._step_count if self._step_count else None
-        return advised(
-            kind, [self.gpu.label], evidence, kernels, round(saving_ns), percent, per_step_ns, example
-        )
+        gpus, vendor = [self.gpu.label], self.gpu.properties.vendor
+        return advised(kind, gpus, evidence, kernels, round(saving_ns), percent, per_step_ns, example, vendor)

@@ -17,6 +17,7 @@ from warptrace.analyzer.findings.subject import Subject
 from warptrace.analyzer.grouping import Tally, group
 from warptrace.analyzer.jobs.lanes import operation_of
 from warptrace.analyzer.shapes import SHAPE, describe_shape
+from warptrace.analyzer.terms import terms_of
 
 _LEAST_KERNEL_NS = 20_000  # a shorter one is mostly fixed cost
 _MOST_SHAPES = 200
@@ -86,7 +87,8 @@ class Launches:
             )
             return 1 - max(occupancy.percent / 100, 1 / waves), limit
 
-        return self._finding("low_occupancy", judge, "can keep at most a quarter of the warps resident")
+        warp = terms_of(self._subject.gpu.properties.vendor).warp
+        return self._finding("low_occupancy", judge, f"can keep at most a quarter of the {warp}s resident")
 
     def _finding(
         self, kind: Kind, judge: Callable[[str, LaunchShape], Verdict], fault: str
