@@ -33,7 +33,10 @@ def wait_until(condition):
 
 
 def test_the_program_is_its_whole_process_tree(folder, nvml):
-    child = "import time; held = b'x' * 200_000_000; print(flush=True)\nwhile time.process_time() < 1: pass"
+    child = (
+        "import time; held = b'x' * 200_000_000; print(flush=True); end = time.process_time() + 1\n"
+        "while time.process_time() < end: pass"
+    )
     parent = f"import subprocess, sys; subprocess.run([sys.executable, '-c', {child!r}])"
     with subprocess.Popen([sys.executable, "-c", parent], stdout=subprocess.PIPE) as program:
         program.stdout.readline()
