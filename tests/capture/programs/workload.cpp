@@ -93,7 +93,8 @@ Gpu& gpu() {
 
 std::vector<std::string> words;  // of the current step
 int64_t number(size_t index) { return std::stoll(words.at(index)); }
-const char* text() { return words.at(1).c_str(); }
+const char* whole_step;
+const char* text() { return whole_step + words.at(0).size() + 1; }  // a path may hold colons
 
 CUstream new_stream() {
   CUstream stream;
@@ -395,7 +396,7 @@ const std::map<std::string, std::function<void()>> kSteps = {
 int main(int, char** arguments) {
   for (next_step = arguments + 1; *next_step;) {
     words.clear();
-    std::istringstream step(*next_step++);
+    std::istringstream step(whole_step = *next_step++);
     for (std::string word; std::getline(step, word, ':');) words.push_back(word);
     kSteps.at(words[0])();
   }
