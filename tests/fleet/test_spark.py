@@ -112,7 +112,7 @@ def test_the_command_gives_what_duckdb_gives(cluster, folder, warptrace_cli):
     assert on_spark.stdout == warptrace_cli(*command).stdout
     assert (
         sum(row["count_star()"] for row in json.loads(on_spark.stdout))
-        == 17 + 50 + 50 + 1413 + 6849 + 392 + 800 + 51 + 8 * 2500
+        == 17 + 50 + 50 + 1413 + 6849 + 392 + 800 + 51 + 16_082 + 8 * 2500
     )
 
 
