@@ -144,6 +144,10 @@ def unobserved(source: Source, processes: Iterable[int | None], start_ns: int, e
     return union.release()
 
 
+def unobserved_on(source: Source, gpu: Gpu, start_ns: int, end_ns: int) -> Intervals:
+    return unobserved(source, (process for process, _ in gpu.seen_as), start_ns, end_ns)
+
+
 def _hides_work(entry: LedgerEntry) -> bool:
     if entry.kind in ("dropped", "missing"):
         return entry.end_ns is not None and entry.table in (None, *GPU_WORK)
@@ -151,8 +155,7 @@ def _hides_work(entry: LedgerEntry) -> bool:
 
 
 def _observed_ns(source: Source, gpu: Gpu, start_ns: int, end_ns: int) -> int:
-    users = (process for process, _ in gpu.seen_as)
-    return end_ns - start_ns - length(unobserved(source, users, start_ns, end_ns))
+    return end_ns - start_ns - length(unobserved_on(source, gpu, start_ns, end_ns))
 
 
 def busy_series(source: Source, selection: Selection, edges: Array) -> list[Series]:
@@ -175,7 +178,7 @@ def busy_series(source: Source, selection: Selection, edges: Array) -> list[Seri
     for gpu in (gpu for gpu in source.directory.gpus if gpu.key in unions):
         settle(gpu.key, FOREVER)
         busy = np.diff(busy_before[gpu.key]).tolist()
-        hidden = unobserved(source, (process for process, _ in gpu.seen_as), int(edges[0]), int(edges[-1]))
+        hidden = unobserved_on(source, gpu, int(edges[0]), int(edges[-1]))
         observed = np.maximum(np.diff(edges - covered_before(hidden, edges)), busy).tolist()
         values = [100 * each / whole if whole else None for each, whole in zip(busy, observed, strict=True)]
         series.append(Series(gpu.label, "busy", "GPU busy", "%", int(edges[0]), int(edges[-1]), values))

@@ -93,7 +93,7 @@ class Accountant:
         self.has_calls = False
         self.clock = busy.BusyClock()
         self.parts: list[Part] = []  # those with work of this GPU
-        self.unobserved = busy.unobserved(source, (process for process, _ in gpu.seen_as), *self._extent)
+        self.unobserved = busy.unobserved_on(source, gpu, *self._extent)
         self._unions: dict[str, Union] = defaultdict(Union)
         self._calls = [_NO_CALLS]
         self._unsettled = 0

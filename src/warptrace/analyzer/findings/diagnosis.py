@@ -20,9 +20,8 @@ from warptrace.analyzer.work import Work
 _SLOW_STEPS_SHOWN = 5
 
 
-def diagnose(source: Source, work: Work, profile: Profile, survey: Survey | None = None) -> Diagnosis:
+def diagnose(source: Source, work: Work, profile: Profile, survey: Survey) -> Diagnosis:
     """`work` is the whole session's. If it took the survey along, the work is not read again."""
-    survey = survey or Survey(source)
     found = survey.finish()
     series = {each.gpu.key: each for each in reversed(found)}
     steady = series if _hold_most_work(source, found) else {}

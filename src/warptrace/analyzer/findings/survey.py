@@ -39,7 +39,7 @@ class Survey:
     ) -> None:
         self._source, self._ranges, self._needed = source, ranges, needed
         self._steps = StepFinder(source) if ranges is None else None
-        self._has_begun = self._is_settled = False
+        self._is_settled = False
         self._names_seen: tuple[int, list[str | None]] = 0, []  # how many, and the collectives among them
         self.accountants: dict[str, Accountant] = {}
         self._by_process: dict[int | None, list[Accountant]] = defaultdict(list)
@@ -84,7 +84,6 @@ class Survey:
         return seen[1]
 
     def add(self, part: Part, seen: _Seen, next_start_ns: int) -> None:
-        self._has_begun = True
         for lane, _, markers in seen.markers:
             accountant, starts = self.accountants[self._source.directory.of(*lane).key], markers["start_ns"]
             accountant.cuts.update(
@@ -112,7 +111,7 @@ class Survey:
     def _settle(self) -> None:
         if self._is_settled:
             return
-        self._has_begun = self._is_settled = True
+        self._is_settled = True
         for found in self._calls:
             self._add_calls(*found)
         for accountant in self.accountants.values():
@@ -125,7 +124,7 @@ class Survey:
             rows = self._source.read(part, *busy.COLUMNS, *filter(None, [NAME_COLUMNS.get(part.table)]))
             return self.see(part, rows, busy.intervals_by_gpu(self._source, rows, EVERYTHING))
 
-        parts = [] if self._has_begun else self._parts(*GPU_WORK)
+        parts = [] if self._is_settled else self._parts(*GPU_WORK)
         for (part, next_start_ns), seen in zip(with_next_start(parts), map_parts(read, parts), strict=True):
             self.add(part, seen, next_start_ns)
         self._settle()

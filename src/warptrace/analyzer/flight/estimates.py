@@ -40,8 +40,8 @@ def estimates(source: Source, ranking: Callable[[], list[KernelStats]]) -> Estim
     by_pace, unpaced_calls = paces(source, by_process), 0.0
     for process, seen in _work_by_window(source, by_process, names).items():
         own, pace = by_process[process], by_pace.get(process)
-        rates, own_traced_ns = seen.sum(axis=0) / own.lengths.sum(), int(own.lengths.sum())
-        between_ns = own.sampled_ns - own_traced_ns
+        own_traced_ns = int(own.lengths.sum())
+        rates, between_ns = seen.sum(axis=0) / own_traced_ns, own.sampled_ns - own_traced_ns
         unpaced_calls += rates[0].sum() * own.sampled_ns
         if pace and not pace.is_steady:
             doubts += rates * between_ns * (min(max(pace.ratio, 1), _MOST_SLOWDOWN) - 1)
