@@ -21,6 +21,16 @@ CHAINS = {
     "gcn": ["sparse tf32"],
     "lstm": ["bf16 pad"],
     "resnet18": ["compile"],
+    "roberta": ["bf16 pad flash compile"],
+    "neox": ["bf16 flash compile", "tf32"],
+    "clip": ["bf16 flash compile"],
+    "wav2vec": ["bf16 flash"],
+    "vgg": ["bf16 nhwc"],
+    "mobilenet": ["bf16 nhwc"],
+    "swin": ["bf16 compile", "tf32"],
+    "gin": ["sparse tf32"],
+    "mixer": ["bf16"],
+    "options": ["fp32 fuse"],
 }
 # The finding that names each fix.
 FINDINGS = {
@@ -37,8 +47,9 @@ FINDINGS = {
     "sparse": "unfused_aggregation",
     "grouped": "expert_loop",
 }
-CONVOLUTIONAL = {"resnet", "segmenter", "convnext", "efficientnet", "resnet18"}
-NOT_PYTORCH = {"flax", "haversine"}
+CONVOLUTIONAL = {"resnet", "segmenter", "convnext", "efficientnet", "resnet18", "vgg", "mobilenet", "wav2vec"}
+JAX, CUPY = {"flax", "mixer"}, {"haversine", "options"}
+NOT_PYTORCH = JAX | CUPY
 
 
 def pairs(program):

@@ -19,18 +19,21 @@ ENVIRONMENT = {
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
     "HF_HUB_OFFLINE": "1",
 }
-WARM_UP_SHARE = 0.5  # of the time, after which the turns begin without those that are not ready
+WARM_UP_SHARE = 0.65  # of the time. Those that are not ready by then are ended, or they would slow the others
 TURN_S, EXIT_S = 12, 12
 
 
 class Process:
     def __init__(self, parent, program, mode, own):
-        self.program, self.mode, self.variants, self.is_ready = program, mode, own, False
+        self.program, self.mode, self.variants = program, mode, own
         self.name = f"{program}-{mode}" + "-compiled" * ("compile" in own[0])
         command = [sys.executable, "-m", "benchmarks.advice.worker", program, mode, *own]
         if MODES[mode] is not None:
             # With all programs alive at once, their samplers would take cores from the one that is timed.
+            command = ["env", "WARPTRACE_KERNEL_LINES=1", *command]
             command = traced(command, parent / self.name, "--no-telemetry", "--no-host-samples", *MODES[mode])
+        if "compile" not in own[0]:  # compiling takes longest, so it gets the cores first
+            command = ["nice", *command]
         with (parent / f"{self.name}.log").open("w") as log:
             self.process = subprocess.Popen(
                 command,
@@ -49,20 +52,21 @@ class Process:
         return None
 
     def wait_until_ready(self, until):
-        self.is_ready = self.is_ready or self.reply(until) is not None
-        return self.is_ready
+        if self.reply(until) is None:
+            print(f"{self.name} did not get ready", flush=True)
+            self.kill()
 
     def turn(self, variant, until):
         with contextlib.suppress(BrokenPipeError):
             self.process.stdin.write(f"{variant}\n".encode())
         if (result := self.reply(until)) is None:
-            self.is_ready = False
             self.kill()
         return result
 
     def kill(self):
         if self.process.poll() is None:
             os.killpg(self.process.pid, signal.SIGKILL)
+            self.process.wait()
 
 
 def start(parent, programs):
@@ -84,21 +88,17 @@ def record(parent, programs, seconds):
     try:
         for process in processes:
             process.wait_until_ready(began + WARM_UP_SHARE * seconds)
-        # What matters most comes first, in case the time runs out. Unprofiled times are taken twice.
+        # What matters most comes first, in case time runs out. The host's speed varies, so most run twice.
         turns = [
             (process, variant)
-            for modes in (("none", "plain"), ("shapes",), ("none",))
+            for modes in (("none", "plain"), ("shapes",), ("none", "plain"))
             for process in processes
             if process.mode in modes
             for variant in process.variants
         ]
-        while turns and time.monotonic() < end:
-            turns = [each for each in turns if each[0].process.poll() is None]
-            if not (turn := next((each for each in turns if each[0].wait_until_ready(0)), None)):
-                time.sleep(0.1)
+        for process, variant in turns:
+            if process.process.poll() is not None or time.monotonic() > end:
                 continue
-            turns.remove(turn)
-            process, variant = turn
             result = process.turn(variant, min(time.monotonic() + TURN_S, end + EXIT_S / 3))
             row = {"program": process.program, "mode": process.mode, "variant": variant, **(result or {})}
             with (parent / "turns.jsonl").open("a") as file:

@@ -39,15 +39,15 @@ class Results:
     def __init__(self, parent):
         turns = [json.loads(line) for line in (parent / "turns.jsonl").read_text().splitlines()]
         self._times, self._diagnoses = {}, {}
-        for turn in (each for each in turns if "end_ns" in each):
+        for turn in sorted((each for each in turns if "end_ns" in each), key=lambda each: each["step_ms"]):
             key = turn["program"], turn["variant"]
             if turn["mode"] == "none":
                 self._times.setdefault(key, []).append(turn["step_ms"])
-            else:
+            elif (*key, turn["mode"]) not in self._diagnoses:
                 self._diagnoses[(*key, turn["mode"])] = cut(parent, turn).diagnosis()
 
     def step_ms(self, program, variant):
-        """The least, since whatever else the machine does only adds to it."""
+        """The least, as of the recordings, since whatever else the machine does only adds to it."""
         return min(self._times.get((program, variant), ()), default=None)
 
     def claims(self, program, variant, mode):

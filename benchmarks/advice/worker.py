@@ -13,7 +13,7 @@ import time
 import traceback
 
 from benchmarks.advice import programs
-from benchmarks.advice.fixes import CONVOLUTIONAL, NOT_PYTORCH
+from benchmarks.advice.fixes import CONVOLUTIONAL, CUPY, JAX, NOT_PYTORCH
 from benchmarks.advice.programs.steps import DEVICE
 
 WARM_STEPS, STEPS = 2, {"none": 10, "plain": 8, "shapes": 6}
@@ -26,7 +26,7 @@ class Worker:
         self.has_torch = program not in NOT_PYTORCH and DEVICE == "cuda"
 
     def synchronize(self):
-        if self.program == "flax":
+        if self.program in JAX:
             sys.modules["jax"].block_until_ready(sys.modules["jax"].live_arrays())
         elif self.has_torch:
             sys.modules["torch"].cuda.synchronize()
@@ -42,7 +42,7 @@ class Worker:
         gc.collect()
         if self.has_torch:
             sys.modules["torch"].cuda.empty_cache()
-        elif self.program == "haversine":
+        elif self.program in CUPY:
             sys.modules["cupy"].get_default_memory_pool().free_all_blocks()
 
     def build(self, variant, **sizes):
@@ -50,7 +50,7 @@ class Worker:
 
     def warm_up(self, variant):
         """All workers do this at once, so the batch is small unless kernels depend on its size."""
-        is_compiled = "compile" in variant or self.program == "flax"
+        is_compiled = "compile" in variant or self.program in JAX
         is_whole = (is_compiled or self.program in CONVOLUTIONAL) and DEVICE == "cuda"
         loop = self.build(variant) if is_whole else self.build(variant, batch=1)
         if is_compiled:

@@ -9,15 +9,24 @@ LaunchCall read_launch_call(CUpti_CallbackId id, const void* params) {
     if (!call.stream) call.stream = CU_STREAM_PER_THREAD;
     return call;
   };
+  const auto of_kernel = [](const auto* launch, const auto* how) {
+    if (!how) return LaunchCall{};
+    return LaunchCall{how->hStream, nullptr, launch->f,
+                      int64_t{how->gridDimX} * how->gridDimY * how->gridDimZ};
+  };
   switch (id) {
-    case CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel:
-      return {static_cast<const cuLaunchKernel_params*>(params)->hStream};
-    case CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx: {
-      const CUlaunchConfig* config = static_cast<const cuLaunchKernelEx_params*>(params)->config;
-      return {config ? config->hStream : nullptr};
+    case CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel: {
+      const auto* launch = static_cast<const cuLaunchKernel_params*>(params);
+      return of_kernel(launch, launch);
     }
-    case CUPTI_DRIVER_TRACE_CBID_cuLaunchCooperativeKernel:
-      return {static_cast<const cuLaunchCooperativeKernel_params*>(params)->hStream};
+    case CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx: {
+      const auto* launch = static_cast<const cuLaunchKernelEx_params*>(params);
+      return of_kernel(launch, launch->config);
+    }
+    case CUPTI_DRIVER_TRACE_CBID_cuLaunchCooperativeKernel: {
+      const auto* launch = static_cast<const cuLaunchCooperativeKernel_params*>(params);
+      return of_kernel(launch, launch);
+    }
     case CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch: {
       const auto* launch = static_cast<const cuGraphLaunch_params*>(params);
       return {launch->hStream, launch->hGraph};

@@ -3,6 +3,8 @@
 
 #include <cupti.h>
 
+#include <cstdint>
+
 namespace warptrace::core {
 
 constexpr CUpti_CallbackId kLaunchCalls[] = {CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel,
@@ -23,6 +25,8 @@ constexpr CUpti_CallbackId kCaptureEnds[] = {CUPTI_DRIVER_TRACE_CBID_cuStreamEnd
 struct LaunchCall {
   CUstream stream;
   CUgraphExec graph;  // null for a kernel
+  CUfunction function;
+  int64_t blocks;
 };
 
 LaunchCall read_launch_call(CUpti_CallbackId id, const void* params);

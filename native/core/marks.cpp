@@ -161,6 +161,14 @@ void stack(uint32_t correlation, std::string_view python, std::string_view nativ
   log(event, Kind::kStack, python, native);
 }
 
+void kernel_line(std::string_view symbol, std::string_view previous, int64_t blocks,
+                 const std::string* python_stack) noexcept {
+  Event event{Type::kKernelLine};
+  event.id = blocks;
+  event.python_stack = python_stack;
+  log(event, Kind::kKernelLine, symbol, previous);
+}
+
 void tensor_memory(spool::Operation operation, int device, uint64_t address, int64_t bytes,
                    TensorFacts facts) noexcept {
   Event event{Type::kTensorMemory, {}, operation, static_cast<uint8_t>(device)};

@@ -39,6 +39,9 @@ void count(std::string_view name, double value) noexcept;
 
 // Frames are one a line, innermost first.
 void stack(uint32_t correlation, std::string_view python, std::string_view native) noexcept;
+// `previous` is the kernel that the thread launched before, or "". `python_stack` lives for ever.
+void kernel_line(std::string_view symbol, std::string_view previous, int64_t blocks,
+                 const std::string* python_stack) noexcept;
 
 struct TensorFacts {
   int64_t allocated_bytes, reserved_bytes;  // what the allocator holds on the device afterwards

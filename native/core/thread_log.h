@@ -25,6 +25,7 @@ struct Event {
     kGraphNode,
     kNote,
     kTensorRole,
+    kKernelLine,
     // The rest are logged only while the window is open.
 
     kMark,
@@ -43,12 +44,13 @@ struct Event {
   uint32_t window = 0;  // how often the window had opened or closed: odd while it is open
   uint32_t text_bytes[2] = {};
   int64_t time_ns = 0;
-  uint64_t id = 0;  // of the range, span, launch, address or node
+  uint64_t id = 0;  // of the range, span, launch, address or node; or a kernel's blocks
   union {
     const char* domain = nullptr;
     double value;
     int64_t bytes;
     uint64_t original;
+    const std::string* python_stack;
   };
 };
 

@@ -29,7 +29,7 @@ constexpr int64_t kLongestHold = 50 * os::kMillisecond;
 
 constexpr CUpti_CallbackDomain kCallDomains[] = {CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_CB_DOMAIN_RUNTIME_API};
 std::atomic<bool> is_watching{false}, has_subscribed{false};
-thread_local bool is_own_thread = false, finalizes_on_this_thread = false;
+thread_local bool is_own = false, finalizes_on_this_thread = false;
 
 struct Client {
   static constexpr size_t kDomains = 16;
@@ -49,7 +49,7 @@ bool is_watched(CUpti_CallbackDomain domain) {
 void CUPTIAPI dispatch(void*, CUpti_CallbackDomain domain, CUpti_CallbackId id, const void* data) {
   const bool is_gated = is_watched(domain);
   const auto site = is_gated ? static_cast<const CUpti_CallbackData*>(data)->callbackSite : CUPTI_API_ENTER;
-  if (is_own_thread) {
+  if (is_own) {
     if (finalizes_on_this_thread && site == CUPTI_API_EXIT && no_call_is_in_progress() &&
         library().cuptiFinalize() == CUPTI_SUCCESS) {
       subscriber = nullptr;
@@ -99,7 +99,9 @@ void unsubscribe() {
 
 }  // namespace
 
-void mark_own_thread() { is_own_thread = true; }
+void mark_own_thread() { is_own = true; }
+
+bool is_own_thread() { return is_own; }
 
 void prepare_to_listen() {
   static bool is_prepared = false;
@@ -113,6 +115,14 @@ bool is_attached() { return has_subscribed; }
 bool listen(CUpti_CallbackDomain domain, CUpti_CallbackId id, Listener listener) {
   return subscribe() && remember({domain, id, listener}) &&
          (is_watched(domain) || library().cuptiEnableCallback(1, subscriber, domain, id) == CUPTI_SUCCESS);
+}
+
+void stop_listening_to(CUpti_CallbackDomain domain, CUpti_CallbackId id) {
+  const auto listens = [&](const Subscription& each) { return each.domain == domain && each.id == id; };
+  std::lock_guard lock(subscriber_mutex);
+  if (subscriber && !client.is_subscribed && !is_watched(domain) &&
+      std::count_if(subscriptions, subscriptions + subscription_count, listens) == 1)
+    library().cuptiEnableCallback(0, subscriber, domain, id);
 }
 
 void stop_listening() {

@@ -11,6 +11,7 @@ using Listener = void (*)(CUpti_CallbackId id, const void* data);
 
 // The calling thread's CUDA calls are ours: they pass the gate, and no listener or client hears of them.
 void mark_own_thread();
+bool is_own_thread();
 
 // Call before tracing is first turned on. A process's first cuptiSubscribe announces its table of callbacks
 // before it has made it, which crashes any thread that is in a traced call (seen with 13.0). So that one is
@@ -23,6 +24,9 @@ bool is_attached();
 
 // False if another tool holds the subscriber. Each caller has its own fallback.
 bool listen(CUpti_CallbackDomain domain, CUpti_CallbackId id, Listener listener);
+// Until the next `listen`, unless someone else needs the callback. Only for a call that is being traced, so
+// that its hook stays.
+void stop_listening_to(CUpti_CallbackDomain domain, CUpti_CallbackId id);
 // CUPTI's hooks on the watched calls stay, unless no other thread has made a call since the watch began.
 void stop_listening();
 

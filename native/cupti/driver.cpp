@@ -109,6 +109,19 @@ bool await_queued_work(CUcontext context, int64_t timeout_ns) {
   return is_done;
 }
 
+// The driver unloads a module only once its context is idle.
+bool await_queued_work_beside_captures(CUcontext context) {
+  constexpr char kPtx[] = ".version 6.0\n.target sm_50\n.address_size 64\n.entry nothing() { ret; }\n";
+  CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+  CUmodule module;
+  CUfunction kernel;
+  if (!WARPTRACE_CALL(cuThreadExchangeStreamCaptureMode, &mode) ||
+      !WARPTRACE_CALL(cuCtxSetCurrent, context) || !WARPTRACE_CALL(cuModuleLoadData, &module, kPtx))
+    return false;
+  const bool is_on_gpu = WARPTRACE_CALL(cuModuleGetFunction, &kernel, module, "nothing");
+  return WARPTRACE_CALL(cuModuleUnload, module) && is_on_gpu;
+}
+
 // Locking is the first step of a checkpoint, and the only wait of the driver's that has a timeout and is
 // allowed during a capture. CUPTI hangs if it attaches under that lock.
 CUresult await_all_contexts(int64_t timeout_ns) {

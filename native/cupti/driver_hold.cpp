@@ -2,6 +2,7 @@
 
 #include <atomic>
 
+#include "cupti/broker.h"
 #include "cupti/driver.h"
 #include "cupti/functions.h"
 #include "cupti/library.h"
@@ -27,7 +28,7 @@ struct Thread {
 };
 
 bool is_programs_thread() {
-  return os::thread_id() != holding_thread && !os::is_thread_of(driver) &&
+  return os::thread_id() != holding_thread && !is_own_thread() && !os::is_thread_of(driver) &&
          !os::is_thread_of(reinterpret_cast<void*>(library().cuptiGetVersion));
 }
 

@@ -11,7 +11,7 @@
 
 namespace warptrace::cupti {
 
-// One at a time. Neither the thread that makes it, nor those of the driver and of CUPTI, are held.
+// One at a time. Neither the thread that makes it, nor ours, the driver's and CUPTI's, are held.
 class DriverHold {
  public:
   // Begins to watch. A thread that has a lock by now may be held with it, so let a moment pass before

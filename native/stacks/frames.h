@@ -13,6 +13,7 @@ namespace warptrace::stacks {
 // The text lasts until the thread's next call.
 const std::string& python_stack();
 
+bool has_readable_python();
 // The version of this process's Python if `python_stack` cannot read it, or else "".
 std::string unreadable_python();
 

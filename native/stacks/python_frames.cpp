@@ -165,6 +165,8 @@ const std::string* lasting_copy(const std::string& text) {
 
 }  // namespace
 
+bool has_readable_python() { return interpreter().layout; }
+
 std::string unreadable_python() { return interpreter().layout ? "" : interpreter().version; }
 
 const std::string& python_stack() {

@@ -18,6 +18,17 @@ constexpr int64_t kWaitForRest = 5 * os::kSecond;
 constexpr int64_t kWaitsForGraphUsersMs[] = {20, 40, 80, 160, 320, 640};
 constexpr int64_t kWaitForUnrecordedWork = os::kSecond, kLongestHoldAtRest = 10 * os::kSecond;
 
+bool becomes_idle(CUcontext context) {
+  static std::atomic<bool> is_waiting{false}, is_done{false};
+  if (is_waiting.exchange(true)) return false;  // for an earlier attachment
+  os::start_thread("warptrace-wait", [context] {
+    cupti::mark_own_thread();
+    is_done = cupti::await_queued_work_beside_captures(context);
+    is_waiting = false;
+  });
+  return os::wait_until(kWaitForUnrecordedWork, [] { return !is_waiting; }) && is_done;
+}
+
 }  // namespace
 
 void FinalHold::prepare(GraphUse& graph_use) {
@@ -54,16 +65,13 @@ bool FinalHold::try_to_rest(int64_t longest_drain_ns, int64_t wait_for_graph_use
   return false;
 }
 
-bool FinalHold::restart_cupti(bool has_recorded_kernels) {
+bool FinalHold::restart_cupti() {
   // No record tells of work from before or after the recording, or of a stream that waits for a value.
-  // Waiting would spoil a capture, and a program that has run nothing may be amid one that began before we
-  // came.
+  // Nor does any tell of a capture that began before we came.
   const auto is_idle = [&] {
     const auto all = cupti::list_contexts();
     return all && !contexts::may_be_capturing() &&
-           std::all_of(all->begin(), all->end(), [&](CUcontext context) {
-             return has_recorded_kernels && cupti::await_queued_work(context, kWaitForUnrecordedWork);
-           });
+           std::all_of(all->begin(), all->end(), [&](CUcontext context) { return becomes_idle(context); });
   };
   cupti::DriverHold driver_hold;
   const auto is_still_safe = [&] {
@@ -79,9 +87,9 @@ bool FinalHold::restart_cupti(bool has_recorded_kernels) {
   return true;
 }
 
-void FinalHold::detach(bool has_recorded_kernels) {
+void FinalHold::detach() {
   if (!hold_) tracer_.flush_for_the_last_time();
-  if (hold_ && restart_cupti(has_recorded_kernels)) return;
+  if (hold_ && restart_cupti()) return;
   hold_.reset();
   UntracedGraphs::instance().assume_all_untraced();
   tracer_.stay_attached();

@@ -19,11 +19,11 @@ class FinalHold {
   FinalHold(ActivityTracer& tracer, GraphUse& graph_use, const std::atomic<bool>& is_exiting);
   // Once recording is off: collects the last records, and lets go. If that is safe, it first finalizes CUPTI
   // and leaves a fresh one, which traces nothing and has no subscriber.
-  void detach(bool has_recorded_kernels);
+  void detach();
 
  private:
   bool try_to_rest(int64_t longest_drain_ns, int64_t wait_for_graph_users_ns);
-  bool restart_cupti(bool has_recorded_kernels);
+  bool restart_cupti();
 
   ActivityTracer& tracer_;
   GraphUse& graph_use_;

@@ -107,6 +107,10 @@ void MarkDecoder::decode(const Event& event, std::string_view texts, uint32_t th
     case Type::kStack:
       return spool_.add(
           spool::Stack{event.time_ns, unwrap_(event.id), spool_.intern(first), spool_.intern(second)});
+    case Type::kKernelLine:
+      return spool_.add(spool::KernelLine{static_cast<int64_t>(event.id), spool_.intern(first),
+                                          spool_.intern(second),
+                                          spool_.intern_at(event.python_stack->c_str())});
     case Type::kTensorMemory: {
       marks::TensorFacts facts;
       memcpy(&facts, first.data(), sizeof facts);

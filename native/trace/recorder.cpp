@@ -73,7 +73,7 @@ void Recorder::attach_cupti(bool cuda_has_started) noexcept {
     counters::attach_if_asked(status_);
     listen_for_launches();
     if (settings_.is_from_outside) FinalHold::prepare(writer_.graph_use());
-    tracer_.set_recording(window_changes_ % 2);
+    set_recording(window_changes_ % 2);
   });
   if (!got_through) status_.raise(spool::kInternalError);
   if (!attached) cupti::other_client::stop_sharing();
@@ -155,7 +155,7 @@ void Recorder::tick() {
     listen_for_launches();
   }
   move_window();
-  if (is_attached()) tracer_.set_recording(window_changes_ % 2);
+  if (is_attached()) set_recording(window_changes_ % 2);
   if (yields_) {
     yield_to_other_client();
   } else if (is_attached()) {
@@ -202,7 +202,7 @@ void Recorder::move_window() {
   if (window.is_open ? was_open : !was_open && pause_ == window.why) return;
   if (!sampler_ || (!was_open && !window.is_open)) {
     window_changes_ += was_open || window.is_open;
-    if (is_attached()) tracer_.set_recording(window.is_open);
+    if (is_attached()) set_recording(window.is_open);
     window.end_ns = os::now_ns();
   } else if (was_open) {
     window.start_ns = window.end_ns = sampler_->close();
@@ -219,6 +219,13 @@ void Recorder::move_window() {
   }
   pause_ = window.why;
   writer_.post(window);
+}
+
+void Recorder::set_recording(bool is_on) {
+  if (!is_on) kernel_lines_.pause();
+  tracer_.set_recording(is_on);
+  if (is_on && settings_.kernel_lines && !tracer_.is_lost() && !kernel_lines_.listen_if_due())
+    status_.raise(spool::kNoSubscriber);
 }
 
 void Recorder::yield_to_other_client() {
@@ -289,15 +296,10 @@ void Recorder::wind_up() {
     hold.emplace(tracer_, writer_.graph_use(), is_exiting_);
   // Other threads may still be launching. With the window shut, the work in flight comes to an end.
   const int64_t closing_ns = os::now_ns();
-  tracer_.set_recording(false);
+  set_recording(false);
   writer_.post(spool::Window{closing_ns, INT64_MAX, false});
   tracer_.wait_for_work(is_detach && !hold ? kWaitForWorkAtDetach : kWaitForWorkAtExit);
-  if (hold) {
-    bool has_kernels = false;
-    status_.update(
-        [&](spool::Status& status) { has_kernels = status.written[size_t(spool::Kind::kKernel)]; });
-    return hold->detach(has_kernels);
-  }
+  if (hold) return hold->detach();
   tracer_.flush_for_the_last_time();
   if (is_detach) tracer_.detach_in_lull(finishing_thread_);
 }

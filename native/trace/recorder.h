@@ -7,6 +7,7 @@
 
 #include "core/recording.h"
 #include "os/system.h"
+#include "stacks/kernel_lines.h"
 #include "trace/activity_tracer.h"
 #include "trace/sampler.h"
 
@@ -43,6 +44,7 @@ class Recorder final : public core::Recording {
   void poll_control();
   bool is_asked_to_record(int64_t now_ns) const;
   void move_window();
+  void set_recording(bool is_on);
   bool listen_for_profiler_calls();
   void yield_to_other_client();
   void listen_for_launches();
@@ -70,6 +72,7 @@ class Recorder final : public core::Recording {
   // For the recorder's own thread.
   spool::Control control_{spool::kVersion, 0, 0, INT64_MAX, false};
   std::optional<Sampler> sampler_;
+  stacks::KernelLines kernel_lines_;
   std::optional<spool::Pause> pause_;
   int64_t polled_ns_ = 0, flushed_ns_ = 0, acknowledged_generation_ = 0;
   bool listens_for_graph_nodes_ = false, has_described_devices_ = false, exits_before_cupti_ = false;

@@ -28,6 +28,9 @@ Settings Settings::from_environment() {
     settings.sample_window_ns = window_ns, settings.sample_period_ns = period_ns;
   settings.sample_detaches = os::environment("WARPTRACE_SAMPLE_DETACHES") != "0";
   settings.sample_windows_grow = os::environment("WARPTRACE_SAMPLE_WINDOWS_GROW") == "1";
+  // It is cheap only where CUPTI has its hooks on the launches anyway.
+  settings.kernel_lines = os::environment("WARPTRACE_KERNEL_LINES") == "1" && settings.graph_scopes &&
+                          settings.api != ApiLevel::kNone && !settings.sample_period_ns;
   // Starting it stalls a program that uses managed memory, and sampling would do so in every window.
   settings.unified_memory = os::environment("WARPTRACE_UNIFIED_MEMORY") == "1" && !settings.sample_period_ns;
   return settings;

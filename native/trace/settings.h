@@ -19,6 +19,7 @@ struct Settings {
   ApiLevel api = ApiLevel::kLaunch;
   bool whole_graphs = false;
   bool graph_scopes = true;
+  bool kernel_lines = false;
   bool follows_events = false;  // it doubles what tracing adds to their calls, so the default leaves it out
   bool obey_profiler_calls = false;
   bool unified_memory = false;

@@ -52,13 +52,16 @@ def test_it_comes_and_goes_between_dangers_that_recur(cuda, danger):
             assert codes(attachment.session, "gap") <= {"attach_gpu_busy"}
 
 
-def test_a_capture_that_is_under_way_is_not_spoiled(cuda):
-    with started(cuda, "capture nodes:2 wait nodes:1 instantiate replay:2 sync wait") as process:
-        with Attachment(cuda, process.pid):
-            pass
-        with Attachment(cuda, process.pid) as attachment:
+@pytest.mark.parametrize("launches", [0, 2])
+def test_a_capture_that_is_under_way_is_not_spoiled(cuda, launches):
+    steps = f"capture nodes:2 wait threads:1:{launches} wait nodes:1 instantiate replay:2 sync wait"
+    with started(cuda, steps) as process:
+        with Attachment(cuda, process.pid) as first:
             advance(process)
-        assert kernels(attachment.session) == {"node": 6}
+        with Attachment(cuda, process.pid) as second:
+            advance(process)
+        assert "stayed_attached" not in codes(first.session, "note")
+        assert (kernels(first.session).get("tiny", 0), kernels(second.session)) == (launches, {"node": 6})
 
 
 def test_a_driver_that_cannot_drain_gets_host_samples_alone(fake):

@@ -294,6 +294,10 @@ class Cupti : public fake::Tool {
     CUpti_CallbackData data{site};
     data.functionParams = call.parameters;
     data.functionReturnValue = result;
+    if (id == CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel)
+      data.symbolName = fake::name_of(static_cast<const cuLaunchKernel_params*>(call.parameters)->f);
+    if (id == CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx)
+      data.symbolName = fake::name_of(static_cast<const cuLaunchKernelEx_params*>(call.parameters)->f);
     data.contextUid = 1;
     data.correlationId = call.correlation;
     if (hooks_[id]) notify(CUPTI_CB_DOMAIN_DRIVER_API, id, &data);

@@ -25,11 +25,12 @@ using fake::Work;
 struct CUctx_st {
   int device;
 };
-struct CUmod_st {
-  std::string ptx;
-};
 struct CUfunc_st {
   std::string name;
+};
+struct CUmod_st {
+  std::string ptx;
+  std::map<std::string, CUfunc_st> functions;
 };
 struct CUgraph_st {
   uint32_t id;
@@ -71,6 +72,7 @@ int64_t busy_until_ns = 0;
 thread_local CUcontext current = nullptr;
 thread_local CUcontext pushed[8];
 thread_local int pushes = 0;
+thread_local CUstreamCaptureMode capture_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
 thread_local bool is_locked = false;  // only the thread that locked can unlock
 
 int setting(const char* name, int otherwise) { return getenv(name) ? atoi(getenv(name)) : otherwise; }
@@ -272,6 +274,7 @@ CUresult attribute_of(CUdevice_attribute attribute, int* value) {
 }  // namespace
 
 void fake::set_tool(Tool* value) { tool = value; }
+const char* fake::name_of(CUfunction function) { return function ? function->name.c_str() : nullptr; }
 uint32_t fake::id_of(CUstream stream) { return (stream ? *stream : default_stream).id; }
 uint32_t fake::id_of(CUgraphExec graph) { return graph->id; }
 int fake::device_of(CUcontext context) { return context->device; }
@@ -369,15 +372,26 @@ CUresult cuModuleLoadData(CUmodule* module, const void* ptx) {
 CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name) {
   const bool is_there = module->ptx.find(".entry " + std::string(name) + "(") != std::string::npos;
   TRACED(cuModuleGetFunction, kContext, if (!is_there) return CUDA_ERROR_NOT_FOUND;
-         *function = new CUfunc_st{name});
+         std::lock_guard lock(mutex);
+         *function = &(module->functions.emplace(name, CUfunc_st{name}).first->second));
+}
+CUresult cuModuleUnload(CUmodule module) {
+  if (captures && capture_mode != CU_STREAM_CAPTURE_MODE_RELAXED) fake::misuse("unloading spoils a capture");
+  TRACED(cuModuleUnload, kContext,
+         while (fake::queued_ns() > 0) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+         delete module);
+}
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
+  return std::swap(*mode, capture_mode), CUDA_SUCCESS;
 }
 CUresult cuLaunchKernel(CUfunction function, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by,
-                        unsigned bz, unsigned shared, CUstream stream, void** parameters, void**) {
+                        unsigned bz, unsigned shared, CUstream stream, void** arguments, void**) {
   const Work work{
       CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, 500, nullptr, {gx, gy, gz}, {bx, by, bz}, {}, shared};
-  TRACED(cuLaunchKernel, kContext, return launch(function, work, stream, parameters));
+  TRACED_WITH(cuLaunchKernel, (function, gx, gy, gz, bx, by, bz, shared, stream, arguments),
+              return launch(function, work, stream, arguments));
 }
-CUresult cuLaunchKernelEx(const CUlaunchConfig* how, CUfunction function, void** parameters, void**) {
+CUresult cuLaunchKernelEx(const CUlaunchConfig* how, CUfunction function, void** arguments, void**) {
   Work work{CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
             500,
             nullptr,
@@ -386,7 +400,8 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* how, CUfunction function, void**
             {},
             how->sharedMemBytes};
   if (how->numAttrs) memcpy(work.cluster, &how->attrs->value.clusterDim, sizeof work.cluster);
-  TRACED(cuLaunchKernelEx, kContext, return launch(function, work, how->hStream, parameters));
+  TRACED_WITH(cuLaunchKernelEx, (how, function, arguments),
+              return launch(function, work, how->hStream, arguments));
 }
 
 CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {

@@ -59,6 +59,7 @@ class Tool {
 };
 
 void set_tool(Tool* tool);
+const char* name_of(CUfunction function);
 uint32_t id_of(CUstream stream);
 uint32_t id_of(CUgraphExec graph);
 int device_of(CUcontext context);

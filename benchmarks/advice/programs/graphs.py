@@ -27,3 +27,10 @@ def gcn(fixes, batch=120):
     from torch_geometric.nn import GCN
 
     return classify_nodes(GCN(500, 128, 3, 47, cached=True), 1000 * batch, 25, fixes)
+
+
+def gin(fixes, batch=300):
+    """Its graph isomorphism network, with a perceptron in each layer."""
+    from torch_geometric.nn import GIN
+
+    return classify_nodes(GIN(100, 192, 4, 47), 1000 * batch, 14, fixes)

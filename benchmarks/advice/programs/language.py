@@ -1,6 +1,6 @@
 """Transformers' models of text and speech."""
 
-from benchmarks.advice.programs.steps import DEVICE, attention, compiled, repeat, train
+from benchmarks.advice.programs.steps import DEVICE, attention, compiled, infer, repeat, train
 
 
 def train_transformer(model, fixes, foreach=None, **inputs):
@@ -158,3 +158,52 @@ def lstm(fixes, batch=512):
         return nn.functional.cross_entropy(predict(recur(embed(tokens))[0]).flatten(0, 1), tokens.flatten())
 
     return train(loss, torch.optim.SGD(model.parameters(), 0.1), fixes)
+
+
+def roberta(fixes, batch=24):
+    """Four layers of RoBERTa, trained to fill in masked words."""
+    import torch
+    from transformers import RobertaConfig, RobertaForMaskedLM
+
+    words = 50304 if "pad" in fixes else 50265
+    config = RobertaConfig(vocab_size=words, num_hidden_layers=4, **attention(fixes))
+    with torch.device(DEVICE):
+        model, tokens = RobertaForMaskedLM(config), torch.randint(3, 50000, (batch, 384))
+    mask = torch.ones_like(tokens)
+    return train_transformer(model, fixes, input_ids=tokens, attention_mask=mask, labels=tokens)
+
+
+def neox(fixes, batch=6):
+    """Three layers of GPT-NeoX as wide as Pythia's 410M, in training."""
+    import torch
+    from transformers import GPTNeoXConfig, GPTNeoXForCausalLM
+
+    sizes = {"hidden_size": 1024, "intermediate_size": 4096, "num_attention_heads": 16, "vocab_size": 50304}
+    config = GPTNeoXConfig(num_hidden_layers=3, use_cache=False, **sizes, **attention(fixes))
+    with torch.device(DEVICE):
+        model, tokens = GPTNeoXForCausalLM(config), torch.randint(50000, (batch, 2048))
+    mask = torch.ones_like(tokens) if "compile" in fixes else None
+    return train_transformer(model, fixes, input_ids=tokens, attention_mask=mask, labels=tokens)
+
+
+def clip(fixes, batch=192):
+    """CLIP with three layers in each tower and patches of 16, in training."""
+    import torch
+    from transformers import CLIPConfig, CLIPModel
+
+    tower = {"num_hidden_layers": 3}
+    config = CLIPConfig(text_config=tower, vision_config=tower | {"patch_size": 16}, **attention(fixes))
+    with torch.device(DEVICE):
+        model = CLIPModel(config)
+        images, tokens = torch.randn(batch, 3, 224, 224), torch.randint(49000, (batch, 77))
+    return train_transformer(model, fixes, input_ids=tokens, pixel_values=images, return_loss=True)
+
+
+def wav2vec(fixes, batch=16):
+    """Six layers of wav2vec 2.0, transcribing 20 s of sound."""
+    import torch
+    from transformers import Wav2Vec2Config, Wav2Vec2ForCTC
+
+    with torch.device(DEVICE):
+        model = Wav2Vec2ForCTC(Wav2Vec2Config(num_hidden_layers=6, **attention(fixes))).eval()
+        return infer(model, torch.randn(batch, 320_000), fixes)

@@ -76,3 +76,32 @@ def efficientnet(fixes, batch=256):
 
     model = timm.create_model("efficientnet_b0").to(DEVICE).eval()
     return infer(*in_layout(fixes, model, torch.randn(batch, 3, 224, 224, device=DEVICE)), fixes)
+
+
+def vgg(fixes, batch=96):
+    """torchvision's VGG-16 with batch norms, in training."""
+    import torch
+    import torchvision
+
+    with torch.device(DEVICE):
+        model = torchvision.models.vgg16_bn()
+    return classify(model, batch, fixes, torch.optim.SGD(model.parameters(), 0.001, 0.9))
+
+
+def mobilenet(fixes, batch=256):
+    """torchvision's MobileNetV2, in training."""
+    import torch
+    import torchvision
+
+    with torch.device(DEVICE):
+        model = torchvision.models.mobilenet_v2()
+    return classify(model, batch, fixes, torch.optim.SGD(model.parameters(), 0.01, 0.9))
+
+
+def swin(fixes, batch=256):
+    """Eight blocks of torchvision's Swin transformer, in inference."""
+    import torch
+    from torchvision.models import SwinTransformer
+
+    model = SwinTransformer([4, 4], 96, [2, 2, 2, 2], [3, 6, 12, 24], [7, 7]).to(DEVICE).eval()
+    return infer(model, torch.randn(batch, 3, 224, 224, device=DEVICE), fixes)

@@ -33,7 +33,7 @@ class Settings(FlightSettings):
         return own | (self.counters.described() if self.counters else {})
 
 
-def collector_variables(session: Path, settings: Settings) -> dict[str, str]:
+def collector_variables(session: Path, settings: Settings, host_samples: bool = False) -> dict[str, str]:
     library = str(collector_path())
     return {
         "CUDA_INJECTION64_PATH": library,
@@ -44,6 +44,7 @@ def collector_variables(session: Path, settings: Settings) -> dict[str, str]:
         "WARPTRACE_API": settings.api,
         "WARPTRACE_GRAPHS": settings.graphs,
         "WARPTRACE_GRAPH_SCOPES": str(int(settings.graph_scopes)),
+        "WARPTRACE_KERNEL_LINES": str(int(host_samples)),  # one switch turns off all that reads stacks
         "WARPTRACE_PROFILER_CALLS": str(int(settings.paused)),
         "WARPTRACE_COUNTERS": "",  # counters.runs sets it, and no outer run's may pass through
         "WARPTRACE_SEGMENT_SECONDS": str(settings.segment_seconds),

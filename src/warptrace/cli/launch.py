@@ -142,7 +142,8 @@ def _start(run: Run, counters: "CounterRuns | None") -> tuple[Path, Follower, Pr
         follower = Follower(session, run.settings.keep_seconds, run.settings.keep_bytes)
         if run.settings.paused:
             say(f"Paused. To record, run: {command_line(['warptrace', 'start', str(session.absolute())])}")
-        variables = collector_variables(session, run.settings) | (counters.begin(session) if counters else {})
+        variables = collector_variables(session, run.settings, run.host_samples)
+        variables |= counters.begin(session) if counters else {}
         return session, follower, Program(run.command, os.environ | variables)
     except (WarptraceError, OSError):
         discard_folder(session)

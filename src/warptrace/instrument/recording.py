@@ -125,7 +125,7 @@ def _attach(running: _Running, collector: ctypes.CDLL, settings: Settings, host_
         running.undo.callback(running.helper.finish)
     except OSError as error:
         print(f"warptrace: no telemetry, since the helper process did not start: {error}", file=sys.stderr)
-    _set_environment(collector_variables(running.folder, settings), running.undo)
+    _set_environment(collector_variables(running.folder, settings, host_samples), running.undo)
     if collector.warptrace_attach(os.fsencode(spool_of(running.folder))):
         why = os.strerror(ctypes.get_errno())
         raise WarptraceError(f"Cannot record to {running.folder}: {why}. Give another log_path.")

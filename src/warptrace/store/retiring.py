@@ -17,9 +17,9 @@ from warptrace.store.totals import NAMED_BY, merged, totals_of
 
 RETENTION_WRITER = "retention"
 NEEDS_PAUSES_FROM = "needs_pauses_from_ns"  # a key of a manifest's `progress`
-_GRAPHS = ("graph_nodes", "graph_edges")
-_DESCRIPTIONS = (*CONTENT_KEYS, *_GRAPHS)
-_MOST_GRAPH_BYTES = 4 << 20  # a program may make graphs without end
+_DESCRIBED_ONCE = ("graph_nodes", "graph_edges", "kernel_lines")
+_DESCRIPTIONS = (*CONTENT_KEYS, *_DESCRIBED_ONCE)
+_MOST_DESCRIBED_BYTES = 4 << 20  # a program may make graphs without end
 
 
 class Kept(NamedTuple):
@@ -52,14 +52,14 @@ class Kept(NamedTuple):
 def _described_by(parts: list[Part], is_old: list[bool]) -> set[Part]:
     """The parts without times that the kept rows may refer to."""
     is_kept = [not old and part.table not in _DESCRIPTIONS for part, old in zip(parts, is_old, strict=True)]
-    needed, room = set(), _MOST_GRAPH_BYTES * any(is_kept)
+    needed, room = set(), _MOST_DESCRIBED_BYTES * any(is_kept)
     for position, part in reversed(list(enumerate(parts))):
         if part.table in CONTENT_KEYS:
             # Each segment describes its own keys again, and has at most one part of each table.
             if any(is_kept[max(position - len(SCHEMAS), 0) : position + len(SCHEMAS)]):
                 needed.add(part)
-        elif part.table in _GRAPHS and (room := room - part.bytes) >= 0:
-            needed.add(part)  # a graph is described once, however long it is replayed
+        elif part.table in _DESCRIBED_ONCE and (room := room - part.bytes) >= 0:
+            needed.add(part)  # however long its graph or kernel goes on running
     return needed
 
 

@@ -14,6 +14,7 @@ from warptrace.analyzer.engine.scan import merge
 from warptrace.analyzer.figures import Gpu
 from warptrace.analyzer.findings.advice import Reader, readers_of
 from warptrace.analyzer.findings.figures import Culprit, Kind
+from warptrace.analyzer.findings.kernel_lines import KernelLines
 from warptrace.analyzer.host.profile import Host
 from warptrace.analyzer.knowledge.libraries import framework_of
 from warptrace.analyzer.replay.edges import Activity
@@ -98,6 +99,10 @@ class ExaminedGpu:
         return site_index(self.source)
 
     @cached_property
+    def _kernel_lines(self) -> KernelLines:
+        return KernelLines(self.source, self.kernels)
+
+    @cached_property
     def concurrency(self) -> float:
         """How many kernels run at once on average, while any does."""
         running_ns = length(united((self.kernels["start_ns"], self.kernels["end_ns"])))
@@ -139,8 +144,11 @@ class ExaminedGpu:
         return amount / self.graph.steps if self.has_steps else amount * self.scale
 
     def lines(self, work: Rows, weights: Array) -> list[str]:
-        """The program's lines that launched most of the weight, if stacks were recorded."""
+        """The lines that launched most of these kernels' weight."""
         index, sites = self._sites
+        if not index:
+            by_line = self._kernel_lines.totals(work, weights)
+            return sorted(by_line, key=lambda line: -by_line[line])[:_NAMED_LINES]
         found = index.find(work)
         totals = np.bincount(found[found != UNMATCHED], weights[found != UNMATCHED])
         worst = [code for code in np.argsort(-totals)[:_NAMED_LINES].tolist() if totals[code]]

@@ -397,7 +397,9 @@ SIGNS = (
 )
 
 # What every program stands on. A line of theirs tells the least.
-_FOUNDATIONS = re.compile(r"(^|/)(torch|numpy|triton|jax|tensorflow|warptrace)/|^<frozen |/torchinductor_")
+_FOUNDATIONS = re.compile(
+    r"(^|/)(torch|numpy|cupy|triton|jax|tensorflow|warptrace)/|^<frozen |/torchinductor_"
+)
 _PACKAGE_FOLDER = re.compile(PACKAGE_FOLDER)
 _ENVIRONMENT = re.compile(rf".*(?={PACKAGE_FOLDER}|/lib/python\d)")
 _FRAMEWORK = re.compile(r"(?:^|/)(torch|jax|tensorflow)/")

@@ -231,6 +231,7 @@ RECORDS = (
     ),
     row(8, "Counter", "counters", _START, fields("f64", "value"), text("name"), _THREAD),
     row(9, "Stack", "stacks", _START, _CORRELATION, text("python native")),
+    row(28, "KernelLine", "kernel_lines", fields("i64", "blocks"), text("name previous_name python")),
     # Unified memory's migration or fault, in CUPTI's numbers. What the fields mean depends on the kind.
     row(
         10,

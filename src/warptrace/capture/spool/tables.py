@@ -73,6 +73,10 @@ def _kernel_columns(kernels: Records, segment: Segment) -> Columns:
     return {name: column.take(rows) for name, column in columns.items()}
 
 
+def _line_columns(lines: Records, segment: Segment) -> Columns:
+    return {name: _text(lines[name], segment.strings, demangle) for name in ("name", "previous_name")}
+
+
 def _copy_columns(copies: Records, _: Segment) -> Columns:
     is_local = copies["src_context"] == 0
     peers = ("src_device", "dst_device", "src_context", "dst_context")
@@ -129,6 +133,7 @@ def _communicators(hashes: NDArray[np.int64]) -> pa.Array:
 # Columns that do not follow from one field alone.
 _DERIVED_COLUMNS: dict[str, Callable[[Records, Segment], Columns]] = {
     "kernels": _kernel_columns,
+    "kernel_lines": _line_columns,
     "copies": _copy_columns,
     "api_calls": _call_columns,
     "unified_memory": _page_columns,

@@ -34,6 +34,10 @@ SCHEMAS: dict[str, pa.Schema] = {
             ("native_callsite", LONG),
         ]
     ),
+    # A stack from which a thread launched a kernel, with so many blocks, right after another kernel.
+    "kernel_lines": pa.schema(
+        [("name", TEXT), ("previous_name", TEXT), ("blocks", LONG), ("python", TEXT), *PROCESS]
+    ),
     # An imported sample may be an instant.
     # Where every call was traced, a row lasts until the thread's stack changes.
     "cpu_samples": pa.schema(
