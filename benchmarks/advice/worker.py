@@ -17,6 +17,7 @@ from benchmarks.advice.fixes import CONVOLUTIONAL, CUPY, JAX, NOT_PYTORCH
 from benchmarks.advice.programs.steps import DEVICE
 
 WARM_STEPS, STEPS = 2, {"none": 10, "plain": 8, "shapes": 6}
+WARM_UP_TRIES = 3  # the others may have taken the GPU's memory for a moment
 MARGIN_S = 0.01  # of quiet around the timed steps, by which they are later cut from the recording
 
 
@@ -102,7 +103,10 @@ def main(program, mode, *variants):
     os.dup2(2, 1)  # libraries print
     worker = Worker(program, mode)
     for variant in variants:
-        worker.attempt(worker.warm_up, variant)
+        for _ in range(WARM_UP_TRIES):
+            if worker.attempt(worker.warm_up, variant) is None:
+                break
+            time.sleep(3)
     gc.freeze()  # or each collection walks all that the libraries hold
     print("{}", file=replies, flush=True)
     for line in sys.stdin:

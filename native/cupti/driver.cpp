@@ -46,6 +46,18 @@ int device_count() {
   return WARPTRACE_CALL(cuDeviceGetCount, &count) ? count : 0;
 }
 
+// The thread keeps the relaxed mode, so it must be one of ours.
+template <class Calls>
+bool beside_captures(CUcontext context, Calls calls) {
+  CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+  if (!WARPTRACE_CALL(cuThreadExchangeStreamCaptureMode, &mode) ||
+      !WARPTRACE_CALL(cuCtxPushCurrent_v2, context))
+    return false;
+  const bool is_done = calls();
+  WARPTRACE_CALL(cuCtxPopCurrent_v2, &context);
+  return is_done;
+}
+
 }  // namespace
 
 void* find_driver_function(const char* name) {
@@ -109,17 +121,24 @@ bool await_queued_work(CUcontext context, int64_t timeout_ns) {
   return is_done;
 }
 
-// The driver unloads a module only once its context is idle.
-bool await_queued_work_beside_captures(CUcontext context) {
+std::optional<uint64_t> id_of(CUcontext context) {
+  unsigned long long id;
+  return WARPTRACE_CALL(cuCtxGetId, context, &id) ? std::optional<uint64_t>(id) : std::nullopt;
+}
+
+CUmodule load_empty_module(CUcontext context) {
   constexpr char kPtx[] = ".version 6.0\n.target sm_50\n.address_size 64\n.entry nothing() { ret; }\n";
-  CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
   CUmodule module;
-  CUfunction kernel;
-  if (!WARPTRACE_CALL(cuThreadExchangeStreamCaptureMode, &mode) ||
-      !WARPTRACE_CALL(cuCtxSetCurrent, context) || !WARPTRACE_CALL(cuModuleLoadData, &module, kPtx))
-    return false;
-  const bool is_on_gpu = WARPTRACE_CALL(cuModuleGetFunction, &kernel, module, "nothing");
-  return WARPTRACE_CALL(cuModuleUnload, module) && is_on_gpu;
+  CUfunction kernel;  // a module reaches the GPU only once it is used
+  const auto load = [&] {
+    return WARPTRACE_CALL(cuModuleLoadData, &module, kPtx) &&
+           WARPTRACE_CALL(cuModuleGetFunction, &kernel, module, "nothing");
+  };
+  return beside_captures(context, load) ? module : nullptr;
+}
+
+bool unload_module(CUcontext context, CUmodule module) {
+  return beside_captures(context, [&] { return WARPTRACE_CALL(cuModuleUnload, module); });
 }
 
 // Locking is the first step of a checkpoint, and the only wait of the driver's that has a timeout and is

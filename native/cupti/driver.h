@@ -19,8 +19,10 @@ std::optional<std::vector<CUcontext>> list_contexts();
 std::vector<spool::Device> describe_devices();
 // Polls, so it holds none of the driver's locks meanwhile. It spoils any stream capture in the context.
 bool await_queued_work(CUcontext context, int64_t timeout_ns);
-// This one spoils no capture and blocks no launch, but has no timeout. Give it a thread of its own.
-bool await_queued_work_beside_captures(CUcontext context);
+std::optional<uint64_t> id_of(CUcontext context);
+// Both wait for the context's work, with no timeout, and spoil no capture. Null or false if they fail.
+CUmodule load_empty_module(CUcontext context);
+bool unload_module(CUcontext context, CUmodule module);
 // Waits for every context, also one that is being made. It spoils no capture, and blocks the other
 // threads' calls meanwhile. CUDA_ERROR_NOT_SUPPORTED before CUDA 12.8, and for good once CUPTI has attached.
 CUresult await_all_contexts(int64_t timeout_ns);

@@ -87,6 +87,17 @@ bool watch_again() {
   return start_watching();
 }
 
+void forget() {
+  std::lock_guard lock(known.mutex);
+  known.by_device.clear();
+}
+
+bool saw_creation_of(CUcontext context) {
+  std::lock_guard lock(known.mutex);
+  return std::any_of(known.by_device.begin(), known.by_device.end(),
+                     [&](const auto& each) { return each.second == context; });
+}
+
 int64_t last_created_ns() { return created_ns; }
 
 bool come_and_go() { return have_come_and_gone; }

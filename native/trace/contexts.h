@@ -1,6 +1,8 @@
 // The program's CUDA contexts and stream captures, which decide whether a sampled recording may detach.
 #pragma once
 
+#include <cuda.h>
+
 #include <cstdint>
 
 namespace warptrace::trace::contexts {
@@ -9,6 +11,9 @@ namespace warptrace::trace::contexts {
 // subscriber.
 bool start_watching();
 bool watch_again();
+// For after a time in which nothing was watched.
+void forget();
+bool saw_creation_of(CUcontext context);
 
 // On the monotonic clock; 0 if there has been none.
 int64_t last_created_ns();

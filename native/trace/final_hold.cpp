@@ -4,6 +4,7 @@
 
 #include "cupti/broker.h"
 #include "cupti/driver.h"
+#include "cupti/spare_modules.h"
 #include "trace/contexts.h"
 #include "trace/rest.h"
 #include "trace/untraced_graphs.h"
@@ -18,20 +19,17 @@ constexpr int64_t kWaitForRest = 5 * os::kSecond;
 constexpr int64_t kWaitsForGraphUsersMs[] = {20, 40, 80, 160, 320, 640};
 constexpr int64_t kWaitForUnrecordedWork = os::kSecond, kLongestHoldAtRest = 10 * os::kSecond;
 
+// No record tells of work from before or after the recording, or of a stream that waits for a value. Nor does
+// any tell of a capture that began before we came, unless the context is newer than that.
 bool becomes_idle(CUcontext context) {
-  static std::atomic<bool> is_waiting{false}, is_done{false};
-  if (is_waiting.exchange(true)) return false;  // for an earlier attachment
-  os::start_thread("warptrace-wait", [context] {
-    cupti::mark_own_thread();
-    is_done = cupti::await_queued_work_beside_captures(context);
-    is_waiting = false;
-  });
-  return os::wait_until(kWaitForUnrecordedWork, [] { return !is_waiting; }) && is_done;
+  if (contexts::saw_creation_of(context)) return cupti::await_queued_work(context, kWaitForUnrecordedWork);
+  return cupti::spare_modules::await_idle(context, kWaitForUnrecordedWork);
 }
 
 }  // namespace
 
 void FinalHold::prepare(GraphUse& graph_use) {
+  contexts::forget();
   contexts::watch_again();
   UntracedGraphs::instance().is_paused = false;
   UntracedGraphs::instance().listen(graph_use);
@@ -66,12 +64,12 @@ bool FinalHold::try_to_rest(int64_t longest_drain_ns, int64_t wait_for_graph_use
 }
 
 bool FinalHold::restart_cupti() {
-  // No record tells of work from before or after the recording, or of a stream that waits for a value.
-  // Nor does any tell of a capture that began before we came.
   const auto is_idle = [&] {
     const auto all = cupti::list_contexts();
-    return all && !contexts::may_be_capturing() &&
-           std::all_of(all->begin(), all->end(), [&](CUcontext context) { return becomes_idle(context); });
+    if (!all || contexts::may_be_capturing() || !std::all_of(all->begin(), all->end(), becomes_idle))
+      return false;
+    cupti::spare_modules::load();
+    return true;
   };
   cupti::DriverHold driver_hold;
   const auto is_still_safe = [&] {

@@ -181,6 +181,7 @@ void wait_for_event(CUevent event, CUstream stream) {
 
 // A module that launches kernels is linked with the device runtime, and so has that library's variables.
 CUmodule load(const char* ptx) {
+  if (awaits_signal) fake::misuse("loading a module would block the launch that a kernel waits for");
   if (fake::Tool* watcher = tool; watcher && strstr(ptx, "cudaLaunchDevice"))
     watcher->allocated(false, 8, 8, CUPTI_ACTIVITY_MEMORY_KIND_DEVICE_STATIC, "cudartErrorCnpMap");
   return new CUmod_st{ptx};
@@ -354,6 +355,9 @@ CUresult cuCtxDestroy(CUcontext context) {
          delete context; current = nullptr);
 }
 CUresult cuCtxGetCurrent(CUcontext* context) { return *context = current, CUDA_SUCCESS; }
+CUresult cuCtxGetId(CUcontext context, unsigned long long* id) {
+  return *id = reinterpret_cast<uintptr_t>(context), CUDA_SUCCESS;
+}
 CUresult cuCtxPushCurrent(CUcontext context) {
   return pushed[pushes++] = current, current = context, CUDA_SUCCESS;
 }

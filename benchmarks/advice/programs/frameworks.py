@@ -102,7 +102,7 @@ def haversine(fixes, batch=32):
     return repeat(lambda: float(function(*places).sum()))
 
 
-def mixer(fixes, batch=256):
+def mixer(fixes, batch=32):
     """Four blocks of an MLP-Mixer in Flax, trained by Optax under jit."""
     import jax
     import optax

@@ -78,7 +78,7 @@ def efficientnet(fixes, batch=256):
     return infer(*in_layout(fixes, model, torch.randn(batch, 3, 224, 224, device=DEVICE)), fixes)
 
 
-def vgg(fixes, batch=96):
+def vgg(fixes, batch=64):
     """torchvision's VGG-16 with batch norms, in training."""
     import torch
     import torchvision
@@ -88,7 +88,7 @@ def vgg(fixes, batch=96):
     return classify(model, batch, fixes, torch.optim.SGD(model.parameters(), 0.001, 0.9))
 
 
-def mobilenet(fixes, batch=256):
+def mobilenet(fixes, batch=160):
     """torchvision's MobileNetV2, in training."""
     import torch
     import torchvision

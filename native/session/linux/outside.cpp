@@ -8,6 +8,7 @@
 #include "cupti/driver.h"
 #include "cupti/driver_hold.h"
 #include "cupti/other_client.h"
+#include "cupti/spare_modules.h"
 #include "os/file.h"
 #include "os/system.h"
 #include "spool/status_file.h"
@@ -60,7 +61,9 @@ const char* attach_cupti_safely(const Request& request) {
     if (request.is_withdrawn()) break;
     const Drain drain = hold.drain(longest_ms * os::kMillisecond);
     if (drain == Drain::kUnsupported) return "cannot_drain";
-    if (drain == Drain::kIdle) return cupti::may_subscribe() ? nullptr : "other_profiler";
+    if (drain != Drain::kIdle) continue;
+    cupti::spare_modules::load();  // for leaving
+    return cupti::may_subscribe() ? nullptr : "other_profiler";
   }
   return "gpu_busy";
 }
