@@ -7,9 +7,11 @@
 #include <forward_list>
 #include <map>
 #include <mutex>
+#include <set>
 #include <type_traits>
 #include <utility>
 
+#include "core/recording.h"
 #include "os/system.h"
 
 namespace warptrace::nvtx {
@@ -17,6 +19,7 @@ namespace {
 
 // These bound what a wrong schema can cost.
 constexpr size_t kMostSchemas = 10'000, kMostEntries = 1'000, kMostPayloads = 64, kLongestJson = 64 << 10;
+constexpr size_t kLongestRepeated = 200;
 constexpr int kDeepestNesting = 8;
 constexpr uint64_t kArrayFlags = 7 << 4, kRoleFlags = 3 << 10;
 constexpr uint64_t kOffsetFlags =
@@ -45,6 +48,8 @@ struct Schema {
 std::mutex schemas_mutex;
 auto& schemas = *new std::map<std::pair<const char*, uint64_t>, std::forward_list<Schema>>;
 size_t schema_count = 0;
+// The long registered strings that are in a recording whole.
+auto& long_strings = *new std::set<std::pair<const core::Recording*, const char*>>;
 [[maybe_unused]] const bool schemas_forks =
     os::on_fork([] { schemas_mutex.lock(); }, [] { schemas_mutex.unlock(); }, [] { schemas_mutex.unlock(); });
 
@@ -149,13 +154,14 @@ int64_t load_integer(const char* at, Type type) {
 
 void add_quoted(std::string& json, std::string_view text) {
   json += '"';
-  for (const char each : text) {
-    if (each == '"' || each == '\\' || static_cast<unsigned char>(each) < ' ') {
-      char escape[8];
-      json.append(escape, snprintf(escape, sizeof escape, "\\u%04x", each));
-    } else {
-      json += each;
-    }
+  const auto is_special = [](unsigned char each) { return each == '"' || each == '\\' || each < ' '; };
+  while (!text.empty()) {
+    const size_t plain = std::find_if(text.begin(), text.end(), is_special) - text.begin();
+    json.append(text.data(), plain);
+    if (plain == text.size()) break;
+    constexpr char kDigits[] = "0123456789abcdef";
+    json.append({'\\', 'u', '0', '0', kDigits[text[plain] >> 4], kDigits[text[plain] & 15]});
+    text.remove_prefix(plain + 1);
   }
   json += '"';
 }
@@ -215,7 +221,8 @@ class Decoder {
         payload_.message = *text;
       } else if (!(entry.flags & NVTX_PAYLOAD_ENTRY_FLAG_HIDE)) {
         add_key(entry.name);
-        text ? add_quoted(json_, *text) : add_values(type, at, count, is_array, depth);
+        const bool is_text = text && type.form != Form::kStringHandle;
+        is_text ? add_quoted(json_, *text) : add_values(type, at, count, is_array, depth);
       }
     }
   }
@@ -250,6 +257,19 @@ class Decoder {
     return text_within(load<const char*>(at), SIZE_MAX);
   }
 
+  // XLA attaches kilobytes of its program's text to each of its ranges, in every step.
+  void add_registered(const char* string) {
+    const std::string_view start = text_within(string, kLongestRepeated + 1);
+    if (start.size() <= kLongestRepeated) return add_quoted(json_, start);
+    const core::Recording* recording = core::recording();
+    if (recording && recording->is_window_open() && long_strings.emplace(recording, string).second)
+      return add_quoted(json_, text_within(string, SIZE_MAX));
+    size_t size = kLongestRepeated;
+    while (size && (start[size] & 0xc0) == 0x80) --size;  // amid a character
+    add_quoted(json_, start.substr(0, size));
+    json_.insert(json_.size() - 1, "...");
+  }
+
   void add_key(std::string_view name) {
     if (json_.back() != '{') json_ += ',';
     add_quoted(json_, name);
@@ -273,7 +293,7 @@ class Decoder {
       add_entries(*type.schema, at, type.size, depth + 1);
       json_ += '}';
     } else if (type.form == Form::kStringHandle) {
-      add_quoted(json_, text_within(load<const char*>(at), SIZE_MAX));
+      add_registered(load<const char*>(at));
     } else if (type.form == Form::kReal) {
       add_real(json_, type.size == sizeof(float) ? load<float>(at) : load<double>(at));
     } else if (const int64_t value = load_integer(at, type); type.form == Form::kSigned) {

@@ -37,6 +37,8 @@ def test_payloads_become_tags(tmp_path, build_folder):
             "registered": "known",
             "large": 2**64 - 1,
         },
+        "long": {"text": "x" * 199 + "é\n"},
+        "long again": {"text": "x" * 199 + "..."},
         "dynamic": {"count": 2, "values": [10, 20], "after": 30},
         "overrun": {"count": 1000},
         "cut": {"x": -3},

@@ -2,6 +2,7 @@
 #include <nvtx3/nvToolsExtPayload.h>
 
 #include <cstddef>
+#include <string>
 
 namespace {
 
@@ -62,6 +63,12 @@ int main() {
       {0, NVTX_PAYLOAD_ENTRY_TYPE_NVTX_REGISTERED_STRING_HANDLE, "registered"},
       {0, NVTX_PAYLOAD_ENTRY_TYPE_UINT64, "large"}};
   mark("all", schema_of(entries, sizeof all), &all, sizeof all);
+
+  const nvtxStringHandle_t text = nvtxDomainRegisterStringA(domain, (std::string(199, 'x') + "é\n").c_str());
+  const nvtxPayloadSchemaEntry_t registered[] = {
+      {0, NVTX_PAYLOAD_ENTRY_TYPE_NVTX_REGISTERED_STRING_HANDLE, "text"}};
+  for (const char* name : {"long", "long again"})
+    mark(name, schema_of(registered, sizeof text), &text, sizeof text);
 
   const int counted[] = {2, 10, 20, 30}, overrun[] = {1000, 10};
   const nvtxPayloadSchemaEntry_t dynamic[] = {
