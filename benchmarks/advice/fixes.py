@@ -25,6 +25,7 @@ CHAINS = {
     "neox": ["bf16 flash compile", "tf32"],
     "clip": ["bf16 flash compile"],
     "wav2vec": ["bf16 flash"],
+    "wav2vec16": ["wide"],
     "vgg": ["bf16 nhwc"],
     "mobilenet": ["bf16 nhwc"],
     "swin": ["bf16 compile", "tf32"],
@@ -46,8 +47,19 @@ FINDINGS = {
     "graph": "launch_bound",
     "sparse": "unfused_aggregation",
     "grouped": "expert_loop",
+    "wide": "grouped_convolution",
 }
-CONVOLUTIONAL = {"resnet", "segmenter", "convnext", "efficientnet", "resnet18", "vgg", "mobilenet", "wav2vec"}
+CONVOLUTIONAL = {
+    "resnet",
+    "segmenter",
+    "convnext",
+    "efficientnet",
+    "resnet18",
+    "vgg",
+    "mobilenet",
+    "wav2vec",
+    "wav2vec16",
+}
 JAX, CUPY = {"flax", "mixer"}, {"haversine", "options"}
 NOT_PYTORCH = JAX | CUPY
 

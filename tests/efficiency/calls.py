@@ -46,9 +46,14 @@ class Program(Recording):
         self.scope(name, start, self.now, source=source, id=own, parent=self._open[-1], signature=signature)
         self.now += 10
 
-    def run(self, name, duration, correlation=None, **more):
+    def run(self, name, duration, correlation=None, stream=7, **more):
         self.kernel(
-            self.gpu_now, duration, name, correlation=correlation or self.call(self.now), stream=7, **more
+            self.gpu_now,
+            duration,
+            name,
+            correlation=correlation or self.call(self.now),
+            stream=stream,
+            **more,
         )
         self.now, self.gpu_now = self.now + 10, self.gpu_now + duration
 

@@ -246,6 +246,43 @@ def test_layout_conversions(tmp_path):
     assert saved_us(record(tmp_path, [(TO_NHWC, 300), (CONVOLUTION, 700)])) == {"layout_conversion": 300}
 
 
+def by_groups(folder, product, group, streams):
+    """A product of 1 ms, and 6 ms of a convolution on other streams."""
+    program = Program(folder)
+    program.writer.manifest.devices[0].compute_major = 9
+    for _ in range(STEPS):
+        program.run(EMBEDDING, 1)
+        program.run(product, MS)
+        for stream in range(streams):
+            program.run(group, 6 * MS // streams, stream=13 + stream)
+    return {each.kind: each for each in program.finish().diagnosis().findings}
+
+
+@pytest.mark.parametrize("streams", [1, 4])
+def test_a_grouped_convolution_that_left_the_tensor_cores(tmp_path, streams):
+    found = by_groups(tmp_path, GEMM, "void implicit_convolve_sgemm<__nv_bfloat16, __nv_bfloat16>()", streams)
+    saved = {kind: each.saving_per_step_ns / US for kind, each in found.items()}
+    # 70% of 67 TFLOP/s against 40% of 495.
+    expected = {"grouped_convolution": 6_000 * (1 - 46.9 / 198)} if streams > 1 else {}
+    assert saved == pytest.approx(expected, rel=0.03)
+
+
+def test_a_grouped_convolution_is_kept_out_of_16_bits(tmp_path):
+    group = (
+        "void cutlass__5x_cudnn::Kernel<cutlass_tensorop_s1688fprop_analytic_tf32_128x64_16x6_nhwc_align4>()"
+    )
+    finding = by_groups(tmp_path, SGEMM, group, 4)["full_precision"]
+    assert "keep the grouped convolution in 32" in finding.fix
+    assert [each.kernel for each in finding.kernels] == [SGEMM]
+
+
+def test_a_norm_of_short_rows_is_compiled_to_the_speed_of_its_neighbours(tmp_path):
+    norm = "void at::native::(anonymous namespace)::vectorized_layer_norm_kernel<float, float, false>(int)"
+    roll = "void at::native::roll_cuda_kernel<float>(float const*)"
+    session = record(tmp_path, [(GEMM, 1_000), (ADD, 200), (norm, 1_200), (roll, 100)])
+    assert saved_us(session) == {"unfused_elementwise": 1_500 - (1.5 * 200 + 0.05 * 300)}
+
+
 def test_adam_is_the_optimizers_and_not_the_compilers(tmp_path):
     adam = [
         (eager(name), 100) for name in ("lerp_scalar_kernel", "MulFunctor", "sqrt", "addcdiv_cuda_kernel")

@@ -55,13 +55,14 @@ def places(folder, *lines):
         ([(GEMM, 600, LINEAR, HEAD, STEP)], [HEAD]),
         ([(GEMM, 600, LINEAR, f"{PACKAGES}/timm/vit.py:7 in forward", STEP)], ["timm/vit.py:7 in forward"]),
         ([(GEMM, 600, "/tmp/torchinductor_me/a.py:1 in call", STEP)], [STEP]),
+        ([(GEMM, 600, "<string>:5 in launcher", STEP)], [STEP]),
         ([(GEMM, 600, HEAD), (GEMM, 8, INIT), (MUL, 600, INIT)], [HEAD]),
         ([(GEMM, 8, HEAD), (GEMM, 16, HEAD, STEP)], [HEAD]),
         ([(GEMM, 8, HEAD), (GEMM, 16, INIT)], []),
         ([(MUL, 600, INIT)], []),
         ([(GEMM, 600, LINEAR)], []),
     ],
-    ids=["own", "library", "generated", "unlike", "new size", "in doubt", "other place", "framework"],
+    ids=["own", "library", "generated", "exec", "unlike", "new size", "in doubt", "other place", "framework"],
 )
 def test_a_finding_names_the_line_of_launches_like_its_own(tmp_path, lines, expected):
     assert places(tmp_path, *lines) == expected

@@ -93,6 +93,9 @@ def t5(fixes, batch=32):
     with torch.device(DEVICE):
         model = T5ForConditionalGeneration(config)
         tokens, labels = torch.randint(32000, (batch, 512)), torch.randint(32000, (batch, 128))
+    if "flash" in fixes:  # the advice says to make a position bias contiguous
+        for layer in (each for each in model.modules() if hasattr(each, "relative_attention_bias")):
+            layer.compute_bias = lambda *a, old=layer.compute_bias, **k: old(*a, **k).contiguous()
     mask = torch.ones_like(tokens)
     return train_transformer(model, fixes, input_ids=tokens, attention_mask=mask, labels=labels)
 
@@ -199,11 +202,25 @@ def clip(fixes, batch=192):
     return train_transformer(model, fixes, input_ids=tokens, pixel_values=images, return_loss=True)
 
 
-def wav2vec(fixes, batch=16):
-    """Six layers of wav2vec 2.0, transcribing 20 s of sound."""
+def transcribe(fixes, batch, keeps_groups_wide):
     import torch
     from transformers import Wav2Vec2Config, Wav2Vec2ForCTC
 
     with torch.device(DEVICE):
         model = Wav2Vec2ForCTC(Wav2Vec2Config(num_hidden_layers=6, **attention(fixes))).eval()
-        return infer(model, torch.randn(batch, 320_000), fixes)
+        sound = torch.randn(batch, 320_000)
+    if keeps_groups_wide:
+        grouped = model.wav2vec2.encoder.pos_conv_embed
+        wide = torch.autocast(DEVICE, enabled=False)(grouped.forward)
+        grouped.forward = lambda x: wide(x.float())
+    return infer(model, sound, fixes)
+
+
+def wav2vec(fixes, batch=16):
+    """Six layers of wav2vec 2.0, transcribing 20 s of sound. The advice leaves one layer out of autocast."""
+    return transcribe(fixes, batch, "bf16" in fixes)
+
+
+def wav2vec16(fixes, batch=16):
+    """The same, under autocast from the start."""
+    return transcribe(fixes | {"bf16"}, batch, "wide" in fixes)

@@ -242,10 +242,17 @@ _ADVICE: dict[Kind, Advice] = {
         "Tensors are transposed around each convolution",
         "Keep them with the channels last, which is the layout that the convolutions use.",
         {
-            "pytorch": "Call `.to(memory_format=torch.channels_last)` on the model and on its input.",
+            "pytorch": "Call `.to(memory_format=torch.channels_last)` on the model and on its input. A "
+            "`Conv3d` takes `channels_last_3d`, and a `Conv1d` must first become a `Conv2d` of height 1.",
             "tensorflow": 'Give the layers `data_format="channels_last"`.',
         },
         _ROUNDING,
+    ),
+    "grouped_convolution": Advice(
+        "A grouped convolution is slow in 16 bits",
+        "Keep that layer in 32 bits, where cuDNN uses the tensor cores for it. Call it on `x.float()`, under "
+        '`torch.autocast("cuda", enabled=False)`.',
+        numerics="That layer keeps more digits.",
     ),
     "unfused_optimizer": Advice(
         "The optimizer makes many passes over the weights",
@@ -303,6 +310,9 @@ FIRST_CALLS = (
     "An operator's first call picks and loads its kernels, so record several steps after a warm-up. If the "
     "gap remains, the operator computes on the CPU: move its tensors to the GPU."
 )
+ALL_BUT_GROUPS = (
+    "Compute them in 16 bits, but keep the grouped convolution in 32, or it can take ten times as long."
+)
 KEEP_FUSED_ATTENTION = (
     "Pass a Transformers model its `attention_mask`: compiled without one, it makes a mask that no fused "
     "attention kernel takes, and can get slower."
@@ -335,6 +345,7 @@ def _in_terms(text: str, readers: Sequence[Reader]) -> str:
     return text.format(**terms, **(_FP16 if "float16" in readers else _BF16))
 
 
-def advice_for(kind: Kind, readers: Sequence[Reader]) -> Advice:
+def advice_for(kind: Kind, readers: Sequence[Reader], opening: str | None = None) -> Advice:
+    """`opening` replaces the part of the fix that is for any program."""
     title, fix, how, numerics = _ADVICE[kind]
-    return Advice(_in_terms(title, readers), fitted(fix, how, readers), {}, numerics)
+    return Advice(_in_terms(title, readers), fitted(opening or fix, how, readers), {}, numerics)

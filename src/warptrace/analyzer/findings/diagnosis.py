@@ -21,6 +21,7 @@ from warptrace.analyzer.findings.rules import (
     alignment,
     attention,
     communication,
+    convolutions,
     copies,
     counters,
     experts,
@@ -161,10 +162,10 @@ def _busy_time_rules(kernels: KernelRows) -> list[Fault | None]:
     """The kernels of attention, experts and the optimizer are left to the fixes that are made for them."""
     found, in_optimizer = attention.find_attention(kernels), fusion.find_adam(kernels)
     has_attention = bool((found.scores | kernels.of("attention")).any())
-    loops = experts.find_loops(kernels)
+    loops, is_group = experts.find_loops(kernels), convolutions.find_groups(kernels)
     layout = fusion.layout_conversion(kernels)
     return [
-        precision.full_precision(kernels, found.products, in_optimizer),
+        precision.full_precision(kernels, found.products, in_optimizer, is_group),
         precision.no_tf32(kernels),
         precision.double_precision(kernels),
         alignment.misaligned_matmul(kernels, found.products),
@@ -173,6 +174,7 @@ def _busy_time_rules(kernels: KernelRows) -> list[Fault | None]:
         aggregation.unfused_aggregation(kernels),
         fusion.unfused_optimizer(kernels, in_optimizer),
         layout,
+        convolutions.grouped_convolution(kernels, is_group),
         fusion.unfused_elementwise(kernels, in_optimizer | (loops.number >= 0), layout, has_attention),
     ]
 

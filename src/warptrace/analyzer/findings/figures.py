@@ -35,6 +35,7 @@ Kind = Literal[
     "unfused_aggregation",
     "unfused_elementwise",
     "layout_conversion",
+    "grouped_convolution",
     "unfused_optimizer",
     "uncoalesced",
     "divergence",

@@ -15,6 +15,7 @@ from warptrace.analyzer.sites import is_programs_own
 from warptrace.model.callsites import PACKAGE_FOLDER, parse_stack
 
 _KEY = ("process", "previous_name", "name", "blocks")
+_WITHOUT_FILE = "<string>"
 
 
 class KernelLines:
@@ -62,6 +63,8 @@ class KernelLines:
 @functools.lru_cache(1 << 12)
 def _line_of(stack: str) -> str:
     """The innermost outside the framework, since a model library's line tells more than its caller's."""
-    frames = (each for each in parse_stack(stack, "python") if not is_installed(each))
+    frames = [each for each in parse_stack(stack, "python") if not is_installed(each)]
+    if frames and frames[-1].file != _WITHOUT_FILE:  # as under `python -c`. Otherwise a library generated it
+        frames = [each for each in frames if each.file != _WITHOUT_FILE]
     frame = next((each for each in frames if is_programs_own(each) or not is_foundation(each)), None)
     return frame._replace(file=re.split(PACKAGE_FOLDER, frame.file or "")[-1]).text if frame else ""

@@ -122,7 +122,8 @@ FAMILIES = (
     Family(
         "elementwise",
         r"rotary|rope|act_and_mul|silu|[gr]elu|swiglu|dropout|(?<![a-z])[sd]?axpy|bin_bcast|^unary_|^scale_"
-        r"|scalePackedTensor|op_generic_tensor|OpTensor|SubTensorOp|fill|random|^epilogue::|^cupy_(?!sum|m[aei])",
+        r"|scalePackedTensor|op_generic_tensor|OpTensor|SubTensorOp|fill|random|^epilogue::"
+        r"|^cupy_(?!sum|m[aei])|^cupyx_scipy_special",
         "vLLM, cuDNN, MIOpen, cuBLAS, llama.cpp and CuPy",
     ),
     Family(
@@ -131,7 +132,7 @@ FAMILIES = (
         r"|bucketize|grad_weight|csr|spmm|cusparse",
         "PyTorch, FBGEMM, cuSPARSE and llama.cpp",
     ),
-    Family("layout", r"CatArray|concat|permute|_pad|^pad", "PyTorch, FBGEMM and llama.cpp"),
+    Family("layout", r"CatArray|concat|permute|_pad|^pad|roll_cuda", "PyTorch, FBGEMM and llama.cpp"),
     Family(
         "reduction",
         r"reduc|scan|cumsum|histogram|argm(ax|in)|DeviceSelect|dot_kernel|nrm2|lpnorm|^cupy_(sum|m(ax|in|ean))",

@@ -19,11 +19,13 @@ _CHANNELS_FIRST = {
     CUDNN_BATCH_NORM: 0.7,
     _DEPTHWISE: 0.25,
 }
-_EAGER = r"at::native|_ZN2at6native|softmax_warp_|\bbn_(fw|bw)_|^cupy_"
+_EAGER = r"at::native|_ZN2at6native|softmax_warp_|\bbn_(fw|bw)_|^cupyx?_"
 _LONG_NS = 10_000  # the time of shorter kernels is mostly their launch, which is another finding
 _LEAST_GAIN = 0.05  # of the kernels' time
 _LONGEST_RUN = 32  # a longer one is a loop, whose rounds seldom fuse
 _OTHER_INPUTS = 0.05  # the share of a run's other kernels that stays, for what only they read or write
+_BY_ROW = "vectorized_layer_norm_kernel"  # a block for each row, however short
+_NORM = 1.5  # a compiled norm's time, at most, over that of the longest other kernel in its run
 _CONVOLUTIONAL = 0.01  # the share of convolutions among kernels, from about which Inductor changes layouts
 # Fused, Adam reads or writes 7 tensors as large as the weights, and otherwise 18 to 20.
 _FUSED_ADAM = 0.38
@@ -69,6 +71,15 @@ def layout_conversion(kernels: KernelRows) -> Fault | None:
     return kernels.fault("layout_conversion", is_conversion | is_slowed, gains, evidence.strip(), *changes)
 
 
+def _rewritten(durations: Array, runs: Array, is_by_row: Array) -> Array:
+    """The factors for norms, which move no more bytes than the kernels beside them."""
+    longest = np.zeros(runs.max() + 1)
+    np.maximum.at(longest, runs, durations * ~is_by_row)
+    most = np.where(is_by_row & (longest[runs] > 0), _NORM * longest[runs], np.inf)
+    factors: Array = np.minimum(most / np.maximum(durations, 1), 1)
+    return factors
+
+
 def unfused_elementwise(
     kernels: KernelRows, is_left_out: Array, layout: Fault | None, has_attention: bool
 ) -> Fault | None:
@@ -85,10 +96,9 @@ def unfused_elementwise(
     if not is_chosen.any():
         return None
     rows, runs = kernels.rows.take(is_chosen), np.unique(runs[is_chosen], return_inverse=True)[1]
-    gains = np.zeros(len(is_chosen))
-    gains[is_chosen] = rows["duration_ns"] * (
-        1 - edits.fused_factors(rows["duration_ns"], runs, _OTHER_INPUTS)
-    )
+    rewritten = _rewritten(rows["duration_ns"], runs, kernels.named(_BY_ROW)[is_chosen])
+    durations, gains = rows["duration_ns"] * rewritten, np.zeros(len(is_chosen))
+    gains[is_chosen] = rows["duration_ns"] - durations * edits.fused_factors(durations, runs, _OTHER_INPUTS)
     if not kernels.matters(gains[kernels.durations >= _LONG_NS].sum(), _LEAST_GAIN):
         return None
     gpu, count = kernels.gpu, int(runs.max()) + 1
@@ -96,7 +106,10 @@ def unfused_elementwise(
         f"{gpu.often(len(rows), 'kernels').capitalize()} only stream through memory, in runs of "
         f"{len(rows) / count:.0f} on average. They take {kernels.time_of(is_chosen)}."
     )
-    changes = [edits.fused(gpu.graph, "Elementwise kernels are fused", rows, runs, _OTHER_INPUTS)]
+    changes = [
+        edits.fused(gpu.graph, "Elementwise kernels are fused", rows, runs, _OTHER_INPUTS),
+        edits.capped("", rows, rewritten),
+    ]
     if layout and kernels.of("convolution").mean() > _CONVOLUTIONAL:
         evidence += " Compiling also puts a convolutional network's channels last, which the saving includes."
         changes += layout.edits

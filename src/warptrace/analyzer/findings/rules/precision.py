@@ -4,6 +4,7 @@ import numpy as np
 
 from warptrace.analyzer import units
 from warptrace.analyzer.engine.columns import Array
+from warptrace.analyzer.findings.advice import ALL_BUT_GROUPS, advice_for
 from warptrace.analyzer.findings.examined import Fault
 from warptrace.analyzer.findings.kernel_rows import KernelRows
 from warptrace.analyzer.findings.rules.alignment import aligned_factors, foreseen_factors
@@ -72,7 +73,9 @@ def _around_products(kernels: KernelRows) -> Array:
     return np.where(factors < 1, kernels.shortened(factors), factors)
 
 
-def full_precision(kernels: KernelRows, in_attention: Array, in_optimizer: Array) -> Fault | None:
+def full_precision(
+    kernels: KernelRows, in_attention: Array, in_optimizer: Array, is_group: Array
+) -> Fault | None:
     is_plain, is_tf32 = _single_products(kernels)
     is_narrow = kernels.of(*PRODUCTS) & kernels.computes_in("bf16", "fp16", "fp8")
     is_mixed = kernels.durations[is_narrow].sum() > _MIXED * kernels.durations[is_plain | is_tf32].sum()
@@ -81,7 +84,8 @@ def full_precision(kernels: KernelRows, in_attention: Array, in_optimizer: Array
     is_fused = kernels.of("attention") & kernels.computes_in("fp32") & kernels.where(is_librarys)
     is_depthwise = kernels.named("grouped_direct_kernel") & kernels.computes_in("fp32")
     is_depthwise |= is_depthwise.any() & is_tf32 & kernels.named(r"_g([2-9]|\d\d+)_")
-    is_single |= is_fused | is_depthwise
+    is_single = (is_single | is_fused | is_depthwise) & ~is_group
+    is_depthwise &= ~is_group
     if _faster(kernels, "fp32", "fp16") == 1 or not kernels.matters(kernels.durations[is_single].sum()):
         return None
     others = 1 if is_mixed else _around_products(kernels)
@@ -108,7 +112,7 @@ def full_precision(kernels: KernelRows, in_attention: Array, in_optimizer: Array
             edits.scaled_once_faster(kernels.rows.take(wide), kernels.shortened(_HALF_THE_BYTES)[wide])
         )
     gains = kernels.durations * (1 - factors)
-    return kernels.fault(
+    fault = kernels.fault(
         "full_precision",
         is_single,
         gains,
@@ -117,6 +121,9 @@ def full_precision(kernels: KernelRows, in_attention: Array, in_optimizer: Array
         without_tensor_cores_percent=plain_percent,
         **numbers,
     )
+    if fault and is_group.any() and not is_mixed:
+        return fault._replace(fix=advice_for(fault.kind, fault.readers, ALL_BUT_GROUPS).fix)
+    return fault
 
 
 def no_tf32(kernels: KernelRows) -> Fault | None:
