@@ -45,6 +45,20 @@ def test_a_busy_gpu_has_no_findings(tmp_path):
     assert savings(loop(tmp_path, MS, one_kernel(MS - US))) == {}
 
 
+def test_a_slow_graph_launch_does_not_make_ranges_costly(tmp_path):
+    def step(recording, now):
+        for number in range(200):
+            recording.scope(
+                "range", now + (1 + number) * 20 * US, now + (1 + number) * 20 * US + US, source="nvtx"
+            )
+        call = recording.call(now + 9 * MS, duration_ns=600 * US, name="cuGraphLaunch")
+        recording.kernel(now + 9 * MS + 600 * US, 100 * US, correlation=call, graph=3)
+
+    unprofiled_ns = loop(tmp_path, 10 * MS, step).finish().whatif().unprofiled_ns
+    # Each range costs 0.07 of 20 us, and each of the two calls at most 0.28 of the launch.
+    assert 10 * MS - 280 * US - 2 * 175 * US < unprofiled_ns < 10 * MS - 280 * US
+
+
 # In a graph, 0.1 us is left of each gap of 8.
 @pytest.mark.parametrize(("graph", "expected"), [(None, {"launch_bound": 100 * 7.9}), (3, {})])
 def test_launch_bound_unless_already_a_graph(tmp_path, graph, expected):

@@ -11,7 +11,6 @@
 #include "model.h"
 
 CUcontext fake::current_context() { return current; }
-const char* fake::name_of(CUfunction function) { return function->name.c_str(); }
 
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice device) {
   if (attribute == CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE) return *value = fake::kL2Bytes, CUDA_SUCCESS;

@@ -23,6 +23,5 @@ struct Image {
 
 // What the driver lets its CUPTI see.
 CUcontext current_context();
-const char* name_of(CUfunction function);
 
 }  // namespace fake

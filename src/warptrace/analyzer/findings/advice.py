@@ -250,9 +250,9 @@ _ADVICE: dict[Kind, Advice] = {
     ),
     "grouped_convolution": Advice(
         "A grouped convolution is slow in 16 bits",
-        "Keep that layer in 32 bits, where cuDNN uses the tensor cores for it. Call it on `x.float()`, under "
-        '`torch.autocast("cuda", enabled=False)`.',
-        numerics="That layer keeps more digits.",
+        "Keep that layer in 32 bits, where cuDNN uses the tensor cores for it.",
+        {"torch.cuda": 'Call it on `x.float()`, under `torch.autocast("cuda", enabled=False)`.'},
+        "That layer keeps more digits.",
     ),
     "unfused_optimizer": Advice(
         "The optimizer makes many passes over the weights",

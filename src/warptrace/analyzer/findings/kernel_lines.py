@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping
 
 import numpy as np
@@ -33,7 +33,7 @@ class KernelLines:
 
     def totals(self, work: Rows, weights: Array) -> Mapping[str, float]:
         """The weight of some of the kernels, by line. Where alike launches have several, they share it."""
-        totals: dict[str, float] = Counter()
+        totals: dict[str, float] = defaultdict(float)
         if not (self._stacks and len(work)):
             return totals
         keys = self._keys.take(np.searchsorted(self._keys["node"], work["node"]))
@@ -46,7 +46,7 @@ class KernelLines:
 
     def _lines(self, key: tuple[int, ...]) -> list[str]:
         """Sizes that follow the data may be new. Then the kernels' names must leave no doubt."""
-        stacks = self._stacks.get(key) or self._stacks.get(key[:-1], ())
+        stacks = self._stacks.get(key) or self._stacks.get(key[:-1], set())
         lines = {_line_of(self._source.text[each]) for each in stacks if each != NULL} - {""}
         return sorted(lines) if key in self._stacks or len(lines) == 1 else []
 

@@ -22,6 +22,7 @@ from warptrace.model.tables import GPU_WORK
 _CALL = 0.28
 _COLD_CALL = 0.27  # more, after a gap in which the host's caches lose the recorder
 _COLD_GAP_SHARE = 0.1
+_SLOWEST_CALL_NS = 20_000  # one that takes longer launches a graph or waits, and tells nothing of the host
 _STACK = 1.5
 _BY_SOURCE = {"operator": 0.25, "module": 0.6, "user": 0.05, "nvtx": 0.07}
 _SHAPES, _SHAPES_IN_FIRST_RELEASE = 0.03, 0.2  # more for an operator
@@ -47,7 +48,9 @@ def without_recording(graph: StepGraph) -> Edit | None:
                 call_ns, share = call_ns / (1 + _STACK), _CALL + _STACK
             in_nodes[is_own] = np.minimum(share * call_ns, _MOST_OF_A_GAP * nodes["duration_ns"][is_own])
             gaps = np.flatnonzero(is_own[edges["dst"]] & is_gap)
-            in_gaps[gaps] = _in_gaps(graph, span.process, gaps, call_ns) if len(gaps) else 0
+            in_gaps[gaps] = (
+                _in_gaps(graph, span.process, gaps, min(call_ns, _SLOWEST_CALL_NS)) if len(gaps) else 0
+            )
     kernels = graph.work.take(graph.work["activity"] == Activity.KERNEL)
     in_nodes[kernels["node"]] = np.minimum(
         _WAVE_NS * _waves(graph, kernels), _MOST_OF_A_KERNEL * kernels["duration_ns"]
