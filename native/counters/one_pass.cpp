@@ -74,17 +74,18 @@ class OnePass : public Meter {
 
   void end(const Launch& launch, bool was_accepted) override {
     if (was_accepted) batch_.push_back({launch, ranges_++});
-    if (launch.is_graph || ranges_ + 2 > kRangesPerBatch) rest();
+    if (launch.is_graph || site_.plan.unbatched || ranges_ + 2 > kRangesPerBatch) rest();
   }
 
   bool is_armed() const override { return profiler_.has_value(); }
 
   void rest() override {
     if (!profiler_) return;
-    if (profiler_->stop() != std::exchange(ranges_, 0)) {
-      lose("ranges_mixed");
-    } else if (site_.plan.pass && earlier_launches_ != launches()) {
+    const bool is_mixed = profiler_->stop() != std::exchange(ranges_, 0);
+    if (site_.plan.pass && earlier_launches_ != launches()) {
       lose("passes_differ");
+    } else if (is_mixed) {
+      lose("ranges_mixed");
     } else if (site_.plan.pass + 1 < schedule_->passes) {
       const std::string path = path_of(site_.plan.pass + 1);
       int twin = 0;

@@ -46,6 +46,7 @@ void set(Plan& plan, const std::string& key, const std::string& value) {
   if (key == "only_graphs") plan.only_graphs = true;
   if (key == "only_kernels") plan.only_kernels = true;
   if (key == "waits_for_profiler_start") plan.waits_for_profiler_start = true;
+  if (key == "unbatched") plan.unbatched = true;
   if (key == "period") plan.period = std::stoll(value);
   if (key == "metric") plan.metrics.push_back(value);
   if (key == "filter") plan.filters.emplace_back();

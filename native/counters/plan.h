@@ -31,6 +31,7 @@ struct Plan {
   int64_t run = 0;     // only run 0 is traced
   size_t pass = 0;
   bool may_rerun = false, only_graphs = false, only_kernels = false, waits_for_profiler_start = false;
+  bool unbatched = false;
   int64_t period = 0;  // PC sampling: 2 to this power cycles. PM sampling: nanoseconds
   Names metrics;
   std::vector<Filter> filters;

@@ -115,6 +115,12 @@ def test_passes_of_runs_that_differ_are_not_joined(fake):
     assert "Runs 1 and 2 launched different kernels, or not as often: a." in session.said("note")
 
 
+def test_threads_that_launch_in_another_order_lose_no_metrics(fake):
+    session = fake.trace("racing", f"{THREE_PASSES} --kernel ^a --replay program").expect("complete")
+    assert measured(session, SECTORS) == [("a", 1, 4), ("a", 2, 8), ("a", 3, 12)]
+    assert fake.reruns() == 2 * 3
+
+
 def test_all_kinds_merge_into_one_session(fake):
     options = f"--deep --metrics {BLOCKS} --launches 2 --pm-interval 0.1ms"
     session = fake.trace("a:1 sleep:250 b:4 a:2 b:8", options, {"FAKE_COUNTERS_DROP": "5"})

@@ -138,6 +138,7 @@ def test_metrics_agree_with_nsight_compute(gpu, built):
     assert wrong == []
 
 
+@pytest.mark.alone  # another process's turns make the passes differ
 def test_shares_stay_in_their_range_in_first_launches_too(gpu, built):
     session = gpu.trace([built / "known_kernels", 2], "--metrics memory,occupancy,compute").expect("complete")
     print(session.said("note"))
@@ -156,6 +157,7 @@ def test_memory_that_was_just_written_comes_from_dram_however_many_passes_there_
     assert (session.count("kernels"), session.count("allocations", "bytes > 1e7")) == (3, 0)
 
 
+@pytest.mark.alone  # a kernel's time would hold other processes' turns
 def test_deep_finds_each_planted_line(gpu, built):
     session = gpu.trace([built / "known_kernels", 200], "--deep --launches 2").expect("complete")
     assert reruns(gpu) == 5  # two of them for L2 and DRAM
@@ -211,6 +213,7 @@ def test_graphs_are_measured_whole_by_running_again(gpu):
     assert reruns(gpu) == 4  # two for the graph, and two for L2
 
 
+@pytest.mark.alone  # others would take the memory that it leaves
 def test_a_nearly_full_gpu_is_measured_by_running_again(gpu):
     session = gpu.trace("fill add add peer add", REPLAYED).expect("complete")
     assert values(session, SECTORS) == {"add_one": {1: 32, 2: 64, 3: 4 * 32}}

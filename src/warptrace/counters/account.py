@@ -38,7 +38,8 @@ def ledger(
         entries.append(entry("missing", "counters_stopped"))
     for journal in journals:
         table = TABLE_OF_TASK.get(request.tasks[journal.run])
-        entries += _losses(journal, owners[journal.key].key, table) if table else ()
+        if table and journal.run not in request.repeated:
+            entries += _losses(journal, owners[journal.key].key, table)
         entries += _pauses(journal) if journal.run == 0 else ()
     for why, code in _WHY_SKIPPED.items():
         if names := {symbol for each in journals for symbol, cause in each.skipped.items() if cause == why}:

@@ -22,6 +22,7 @@ class Request(msgspec.Struct):
     ledger: list[LedgerEntry] = []
     is_over: bool = False
     version: int = 1
+    repeated: list[int] = []  # the runs whose passes could not be joined, and were made again
 
 
 def folder_of(session: Path) -> Path:

@@ -52,11 +52,12 @@ class Step:
     pass_index: int = 0
     only_graphs: bool = False
     only_l2: bool = False
+    unbatched: bool = False
 
     def purpose(self) -> str:
         if self.task == "one_pass":
             whose = " of CUDA graphs" if self.only_graphs else " of L2 and DRAM" if self.only_l2 else ""
-            return f"pass {self.pass_index + 1} of the metrics{whose}"
+            return f"pass {self.pass_index + 1} of the metrics{whose}" + ", launch by launch" * self.unbatched
         return {"replay_kernels": "metrics", "sass": "SASS counts", "pc_sampling": "PC sampling"}[self.task]
 
 
@@ -90,6 +91,7 @@ def write_plan(folder: Path, run: int, step: Step, settings: CounterSettings, is
         "may_rerun": settings.replay != "kernel",
         "only_graphs": step.only_graphs,
         "only_kernels": step.only_l2,  # a graph has all its metrics from runs of its own
+        "unbatched": step.unbatched,
         "waits_for_profiler_start": is_paused,
     }
     entries += [(flag, "") for flag, is_set in flags.items() if is_set]

@@ -2,9 +2,11 @@
 
 import contextlib
 import dataclasses
+import itertools
 import os
 import shutil
 import signal
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -72,13 +74,20 @@ class CounterRuns:
 
         status, steps = first_status, list(self._steps)
         earlier: set[Path] = set()
+        passes: list[Journal] = []
         while True:
             run, done = len(self._request.tasks) - 1, steps.pop(0)
             journals = [each for each in read_journals(folder_of(self._session), earlier) if each.run == run]
             earlier.update(each.path for each in journals)
+            passes = passes * bool(done.pass_index) + journals
             deferred = {why for each in journals for why in each.deferred}
             if done.task == "one_pass" and done.pass_index + 1 < max((e.passes for e in journals), default=0):
                 steps.insert(0, dataclasses.replace(done, pass_index=done.pass_index + 1))
+            elif not done.unbatched and _differ_only_in_order(passes):
+                self._request.repeated += sorted({each.run for each in passes})
+                for stale in folder_of(self._session).glob("*.pass*"):
+                    stale.unlink()
+                steps.insert(0, dataclasses.replace(done, pass_index=0, unbatched=True))
             elif deferred and (self._request.settings.replay == "kernel" or self._is_timed):
                 option = "--delay or --duration" if self._is_timed else "--replay kernel"
                 self._request.ledger += [
@@ -155,6 +164,15 @@ def _resolve(requested: Sequence[str]) -> tuple[list[str], list[str]]:
         [name for each in found for name in each.names],
         list(dict.fromkeys(why for each in found for why in each.unavailable.values())),
     )
+
+
+def _differ_only_in_order(passes: Sequence["Journal"]) -> bool:
+    """Threads launch in another order in each run, and so cut the chosen launches into other batches."""
+    launched: dict[int, Counter[str]] = defaultdict(Counter)
+    for each in passes:
+        launched[each.run].update(each.launched)
+    is_same = all(one == other for one, other in itertools.pairwise(launched.values()))
+    return is_same and any("passes_differ" in each.lost for each in passes)
 
 
 def _refusal(journals: Sequence["Journal"]) -> str | None:

@@ -66,6 +66,8 @@ def collector():
     return ctypes.CDLL(os.environ["WARPTRACE_LIBRARY"])
 
 
+# The orders in which two threads, one with the kernel a and one with b, might launch.
+RACES = ("a:1 a:2 b:1 a:3", "a:1 b:1 a:2 a:3")
 STEPS = {
     "device": use_device,
     "graph": graph,
@@ -73,6 +75,7 @@ STEPS = {
     "many": lambda count: [launch("a", 1) for _ in range(int(count))],
     "refused": lambda: launch("a", 1, threads=2048),
     "fickle": lambda: [launch("a", 9) for _ in range(run_number())],
+    "racing": lambda: [launch(*each.split(":")) for each in RACES[run_number() % 2].split()],
     "fail_in_run": lambda number: run_number() == int(number) and sys.exit(3),
     "leave_in_run": lambda number: run_number() == int(number) and sys.exit(0),
     "terminate_in_run": lambda number: run_number() == int(number) and terminate(),
