@@ -1,5 +1,6 @@
 #include "trace/nccl_communicators.h"
 
+#include <algorithm>
 #include <mutex>
 #include <utility>
 
@@ -14,6 +15,9 @@ constexpr size_t kMostCommunicators = 4096;
 // A rank that has made no call for this long may be hung, and may soon be killed. This and the next are in
 // model/collectives.py too.
 constexpr int64_t kStall = 500 * os::kMillisecond;
+// A bounded session keeps the rows around its last work, and those need the last word on a communicator that
+// ended about then. This is longer than any segment.
+constexpr int64_t kRepeatedAfterEnd = 60 * os::kSecond;
 constexpr int64_t kFirstReplay = 1'000'000'000'000;
 
 struct Counts {
@@ -159,13 +163,17 @@ void CommunicatorSaver::save(spool::SegmentWriter& spool, bool ends_segment) {
   std::unordered_map<int64_t, spool::Communicator> saved;
   std::lock_guard lock(registry->mutex);
   const int64_t now_ns = os::now_ns();
+  int64_t last_call_ns = 0;
+  for (const auto& [hash, communicator] : registry->by_hash)
+    last_call_ns = std::max(last_call_ns, communicator.record.last_call_ns);
   for (const auto& [hash, communicator] : registry->by_hash) {
     spool::Communicator record = communicator.record;
     record.start_ns = now_ns;
     if (registry->has_several_devices) record.rank = -1;
     const auto before = saved_.find(hash);
+    const bool is_current = !communicator.has_ended || last_call_ns - record.last_call_ns < kRepeatedAfterEnd;
     const bool is_due = before == saved_.end() || is_news(record, before->second) ||
-                        (is_new_segment && is_bounded_ && !communicator.has_ended) ||
+                        (is_new_segment && is_bounded_ && is_current) ||
                         (record.last_call_ns != before->second.last_call_ns &&
                          (ends_segment || is_new_segment || is_quiet(record)));
     if (is_due) spool.add(record);

@@ -229,6 +229,21 @@ def test_a_paused_job_still_shows_it(job):
         snapshot_when(job, lambda seen: seen.rows(LAST) == [(0, "AllGather", 1), (1, "AllReduce", 0)])
 
 
+@pytest.mark.parametrize("count", [25, 35])  # one ends in the later half of a segment
+def test_a_destroyed_communicator_keeps_its_last_number_while_old_rows_retire(job, count):
+    script = f"""
+        import time
+        for _ in range({count}):
+            world.all_reduce(1)
+            time.sleep(0.05)
+        sync()
+        world.destroy()
+        time.sleep(4)
+    """
+    session = job.record(1, script, "--keep-last 1s")
+    assert session.rows("SELECT last_sequence FROM communicators") == [(count - 1,)]
+
+
 def test_sampled_and_retired_calls_keep_their_numbers(job):
     script = """
         for step in range(10**9):
