@@ -87,7 +87,7 @@ def _estimate(value: float, deviations: Array, bias: float = 0) -> Estimate:
         _STUDENT_95[freedom - 1] if freedom <= len(_STUDENT_95) else 1.96 + 2.4 / freedom + 3 / freedom**2
     )
     error = student * np.sqrt((deviations**2).sum() * len(deviations) / freedom)
-    return Estimate(float(value), float(np.hypot(error, bias)))
+    return Estimate(float(value), float(error + bias))
 
 
 def _round_starts(processes: list[Windows]) -> Array:
