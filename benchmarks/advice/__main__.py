@@ -1,6 +1,6 @@
 """Sets the findings against the well-known fixes of real programs.
 
-python -m benchmarks.advice record DIR    needs a GPU of 80 GB, 16 cores and the programs' libraries
+python -m benchmarks.advice record DIR    needs 16 cores and the programs' libraries
 python -m benchmarks.advice table DIR     predicted against measured
 """
 
