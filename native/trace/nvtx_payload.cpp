@@ -216,13 +216,15 @@ class Decoder {
         lengths[index] = load_integer(at, type);
         if (!depth) payload_.integers.emplace_back(entry.name, lengths[index]);
       }
-      const auto text = text_of(entry, pointee, at, count);
-      if (text && (entry.flags & kRoleFlags) == NVTX_PAYLOAD_ENTRY_FLAG_EVENT_MESSAGE) {
+      const bool is_message = (entry.flags & kRoleFlags) == NVTX_PAYLOAD_ENTRY_FLAG_EVENT_MESSAGE;
+      // A registered string may be long, and as a tag it is mostly not read to its end.
+      const bool is_registered_tag = type.form == Form::kStringHandle && !is_message;
+      const auto text = is_registered_tag ? std::nullopt : text_of(entry, pointee, at, count);
+      if (text && is_message) {
         payload_.message = *text;
       } else if (!(entry.flags & NVTX_PAYLOAD_ENTRY_FLAG_HIDE)) {
         add_key(entry.name);
-        const bool is_text = text && type.form != Form::kStringHandle;
-        is_text ? add_quoted(json_, *text) : add_values(type, at, count, is_array, depth);
+        text ? add_quoted(json_, *text) : add_values(type, at, count, is_array, depth);
       }
     }
   }
