@@ -139,8 +139,6 @@ void dispatch(void*, CUpti_CallbackDomain domain, CUpti_CallbackId id, const voi
     whole = *static_cast<const CUpti_CallbackData*>(data);
     whole.context = fake::current_context();
     whole.functionReturnValue = &last_result;
-    if (id == CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel)
-      whole.symbolName = fake::name_of(static_cast<const cuLaunchKernel_params*>(whole.functionParams)->f);
     data = &whole;
   }
   const bool was_in_callback = std::exchange(is_in_callback, true);
