@@ -19,6 +19,15 @@ def classify(model, batch, fixes, optimizer):
     return train(lambda: torch.nn.functional.cross_entropy(model(images), labels), optimizer, fixes)
 
 
+def train_torchvision(name, batch, fixes, rate=0.01):
+    import torch
+    import torchvision
+
+    with torch.device(DEVICE):
+        model = torchvision.models.get_model(name)
+    return classify(model, batch, fixes, torch.optim.SGD(model.parameters(), rate, 0.9))
+
+
 def vit(fixes, batch=192):
     """Six layers of a vision transformer, in inference."""
     import torch
@@ -32,22 +41,12 @@ def vit(fixes, batch=192):
 
 def resnet(fixes, batch=128):
     """torchvision's ResNet-50, in training."""
-    import torch
-    import torchvision
-
-    with torch.device(DEVICE):
-        model = torchvision.models.resnet50()
-    return classify(model, batch, fixes, torch.optim.SGD(model.parameters(), 0.01, 0.9))
+    return train_torchvision("resnet50", batch, fixes)
 
 
 def resnet18(fixes, batch=256):
     """ResNet-18 in mixed-precision training, with its channels first."""
-    import torch
-    import torchvision
-
-    with torch.device(DEVICE):
-        model = torchvision.models.resnet18()
-    return classify(model, batch, fixes | {"bf16"}, torch.optim.SGD(model.parameters(), 0.01, 0.9))
+    return train_torchvision("resnet18", batch, fixes | {"bf16"})
 
 
 def segmenter(fixes, batch=16):
@@ -80,22 +79,12 @@ def efficientnet(fixes, batch=256):
 
 def vgg(fixes, batch=64):
     """torchvision's VGG-16 with batch norms, in training."""
-    import torch
-    import torchvision
-
-    with torch.device(DEVICE):
-        model = torchvision.models.vgg16_bn()
-    return classify(model, batch, fixes, torch.optim.SGD(model.parameters(), 0.001, 0.9))
+    return train_torchvision("vgg16_bn", batch, fixes, rate=0.001)
 
 
 def mobilenet(fixes, batch=160):
     """torchvision's MobileNetV2, in training."""
-    import torch
-    import torchvision
-
-    with torch.device(DEVICE):
-        model = torchvision.models.mobilenet_v2()
-    return classify(model, batch, fixes, torch.optim.SGD(model.parameters(), 0.01, 0.9))
+    return train_torchvision("mobilenet_v2", batch, fixes)
 
 
 def swin(fixes, batch=256):
