@@ -79,7 +79,7 @@ class CounterRuns:
             run, done = len(self._request.tasks) - 1, steps.pop(0)
             journals = [each for each in read_journals(folder_of(self._session), earlier) if each.run == run]
             earlier.update(each.path for each in journals)
-            passes = passes * bool(done.pass_index) + journals
+            passes = passes + journals if done.pass_index else journals
             deferred = {why for each in journals for why in each.deferred}
             if done.task == "one_pass" and done.pass_index + 1 < max((e.passes for e in journals), default=0):
                 steps.insert(0, dataclasses.replace(done, pass_index=done.pass_index + 1))
