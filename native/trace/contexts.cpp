@@ -26,7 +26,7 @@ struct Known {
 };
 Known& known = *new Known;
 std::atomic<int64_t> created_ns{0}, stray_node_ns{0};
-std::atomic<bool> have_come_and_gone{false}, may_have_missed_capture{false};
+std::atomic<bool> have_come_and_gone{false}, may_have_missed_capture{false}, has_stray_graph{false};
 
 // It can outlast a window, whose watch on calls would then miss it.
 void on_creation_call(CUpti_CallbackId, const void* data) {
@@ -56,7 +56,7 @@ void on_capture_beginning(CUpti_CallbackId, const void* data) {
 
 void on_capture_end(CUpti_CallbackId, const void* data) {
   const auto& call = *static_cast<const CUpti_CallbackData*>(data);
-  may_have_missed_capture = false;
+  may_have_missed_capture = has_stray_graph = false;
   // These two mean that no capture has ended.
   const auto is_refused = [](CUresult result) {
     return result == CUDA_ERROR_ILLEGAL_STATE || result == CUDA_ERROR_STREAM_CAPTURE_UNMATCHED;
@@ -65,8 +65,20 @@ void on_capture_end(CUpti_CallbackId, const void* data) {
     cupti::long_call_ended();
 }
 
+bool may_be_of_missed_capture() { return may_have_missed_capture && !cupti::is_long_call_open(); }
+
 void on_graph_node(CUpti_CallbackId, const void*) {
-  if (may_have_missed_capture && !cupti::is_long_call_open()) stray_node_ns = os::monotonic_ns();
+  if (may_be_of_missed_capture()) stray_node_ns = os::monotonic_ns();
+}
+
+// A capture that begins while CUPTI is away waits at the driver's lock, and makes its graph once we are back.
+// A graph that the program builds by itself is explained by its instantiation.
+void on_graph(CUpti_CallbackId event, const void*) {
+  if (event == CUPTI_CBID_RESOURCE_GRAPHEXEC_CREATED) {
+    has_stray_graph = false;
+  } else if (may_be_of_missed_capture()) {
+    has_stray_graph = true;
+  }
 }
 
 }  // namespace
@@ -78,12 +90,15 @@ bool start_watching() {
     cupti::listen(CUPTI_CB_DOMAIN_DRIVER_API, call, on_capture_beginning);
   for (auto call : core::kCaptureEnds) cupti::listen(CUPTI_CB_DOMAIN_DRIVER_API, call, on_capture_end);
   return cupti::listen(CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED, on_graph_node) &&
+         cupti::listen(CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_GRAPH_CREATED, on_graph) &&
+         cupti::listen(CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_GRAPHEXEC_CREATED, on_graph) &&
          cupti::listen(CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_CONTEXT_CREATED, on_context) &&
          cupti::listen(CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING, on_context);
 }
 
 bool watch_again() {
   may_have_missed_capture = true;
+  has_stray_graph = false;
   return start_watching();
 }
 
@@ -102,7 +117,9 @@ int64_t last_created_ns() { return created_ns; }
 
 bool come_and_go() { return have_come_and_gone; }
 
-bool may_be_capturing() { return stray_node_ns && os::monotonic_ns() - stray_node_ns < os::kSecond; }
+bool may_be_capturing() {
+  return has_stray_graph || (stray_node_ns && os::monotonic_ns() - stray_node_ns < os::kSecond);
+}
 
 bool await_idle(int64_t timeout_ns) {
   // Meanwhile no capture begins, which this would spoil, and no context ends.

@@ -19,7 +19,7 @@ bool saw_creation_of(CUcontext context);
 int64_t last_created_ns();
 // Whether it has ever destroyed one, or made a second on one GPU.
 bool come_and_go();
-// Whether graph nodes have lately come from a capture that began while CUPTI was finalized, or from none.
+// Whether an unfinished graph, or a recent node, may be of a capture that began while CUPTI was finalized.
 bool may_be_capturing();
 
 // Waits for the work that all of them have queued. False if the time runs out, or a stream is being captured.

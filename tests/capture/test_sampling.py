@@ -55,6 +55,11 @@ def test_it_detaches_under_threads_and_graphs(fake):
     assert session.flight().estimates.calls.value > session.count("kernels")
 
 
+def test_a_capture_that_begins_while_cupti_is_away_is_not_spoiled(cuda):
+    cuda.trace("held-captures:8 steps:200:1000 sync", OFTEN).expect("complete")
+    assert "held" in cuda.result.stdout
+
+
 def test_the_time_before_sampling_begins_is_not_taken_for_idle(fake):
     short = fake.trace("launch:10 sync sleep:100", OFTEN).expect("empty")
     assert "ended before sampling began" in short.said("empty")

@@ -132,6 +132,15 @@ void add_node(CUgraph_st& graph, const Work& work, const Work* original) {
   if (fake::Tool* watcher = tool) watcher->made_node(&node, original);
 }
 
+void begin_capture(CUstream_st& stream) {
+  {
+    std::lock_guard lock(mutex);
+    stream.capture = new CUgraph_st{++last_id};
+    ++captures;
+  }
+  announce(current, CUPTI_CBID_RESOURCE_GRAPH_CREATED);
+}
+
 void submit(Work work, CUstream given) {
   CUstream_st& stream = given ? *given : default_stream;
   if (stream.capture) return add_node(*stream.capture, work, nullptr);
@@ -478,7 +487,7 @@ CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
 }
 CUresult cuCtxWaitEvent(CUcontext context, CUevent event) { TRACED_WITH(cuCtxWaitEvent, (context, event), ); }
 CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode) {
-  TRACED(cuStreamBeginCapture_v2, kContext, stream->capture = new CUgraph_st{++last_id}; ++captures);
+  TRACED(cuStreamBeginCapture_v2, kContext, begin_capture(*stream));
 }
 CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
   TRACED(cuStreamEndCapture, kContext, *graph = stream->capture; stream->capture = nullptr; --captures);
@@ -486,7 +495,9 @@ CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
 CUresult cuGraphInstantiate(CUgraphExec* instance, CUgraph graph, unsigned long long flags) {
   TRACED_WITH(cuGraphInstantiateWithFlags, (instance, graph, flags),
               *instance = new CUgraphExec_st{{++last_id}, flags};
-              for (const Work& node : graph->nodes) add_node(**instance, node, &node));
+              announce(current, CUPTI_CBID_RESOURCE_GRAPH_CREATED);
+              for (const Work& node : graph->nodes) add_node(**instance, node, &node);
+              announce(current, CUPTI_CBID_RESOURCE_GRAPHEXEC_CREATED));
 }
 CUresult cuGraphExecUpdate(CUgraphExec instance, CUgraph graph, CUgraphExecUpdateResultInfo* result) {
   TRACED_WITH(

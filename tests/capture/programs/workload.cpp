@@ -305,6 +305,25 @@ void rebuild() {
   }
 }
 
+// held-captures:COUNT goes on until so many captures were held up as they began. Each of those then stays
+// open for a while, with no node.
+void capture_after_holds() {
+  using namespace std::chrono;
+  graph_stream = new_stream();
+  const auto deadline = steady_clock::now() + 20s;
+  for (long left = number(1); left > 0 && steady_clock::now() < deadline;) {
+    std::this_thread::sleep_for(1ms);
+    const auto before = steady_clock::now();
+    CHECK(cuStreamBeginCapture(graph_stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
+    if (steady_clock::now() - before > 8ms) {
+      std::cout << "held" << std::endl;
+      --left;
+      std::this_thread::sleep_for(100ms);
+    }
+    CHECK(cuStreamEndCapture(graph_stream, &captured));
+  }
+}
+
 // busy:THREADS[:MICROSECONDS] until `rest`. They launch, or for one replay the graph, and nap up to that
 // long.
 std::vector<std::thread> busy_threads;
@@ -519,6 +538,7 @@ const std::map<std::string, std::function<void()>> kSteps = {
     {"instantiate", end_capture},
     {"replay", [] { replay(number(1)); }},
     {"rebuild", rebuild},
+    {"held-captures", capture_after_holds},
     {"enable-first", enable_first_node},
     {"lookups", launch_new_lookups},
     {"events", wait_for_events},
