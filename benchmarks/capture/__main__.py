@@ -1,4 +1,4 @@
-"""python -m benchmarks.capture [storm] [torch] [report] [size]"""
+"""python -m benchmarks.capture [storm] [torch] [shapes] [report] [size]"""
 
 import os
 import re
@@ -9,7 +9,7 @@ import time
 import psutil
 
 from benchmarks.capture import contenders
-from benchmarks.capture.pytorch import torch
+from benchmarks.capture.pytorch import shapes, torch
 from benchmarks.capture.turns import compare, finish, pin
 from benchmarks.capture.workers import hire
 from benchmarks.harness import interleave, ratio
@@ -75,6 +75,6 @@ def size():
 
 if __name__ == "__main__":
     sys.stdout.reconfigure(line_buffering=True)
-    measures = {measure.__name__: measure for measure in (storm, torch, report, size)}
+    measures = {measure.__name__: measure for measure in (storm, torch, shapes, report, size)}
     for name in sys.argv[1:] or measures:
         measures[name]()

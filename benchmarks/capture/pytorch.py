@@ -35,3 +35,16 @@ def measure(workers):
 def torch():
     tools = [tool for tool in PROCESSES if contenders.NSYS or not tool.startswith("nsys")]
     measure(hire(tools, contenders.TORCH_STEPS, copies=1))
+
+
+def shapes():
+    """Few tools, so that each can have enough processes to show a share to within 0.05."""
+    ours = "warptrace --torch-shapes"
+    workers = hire(["none", "floor", ours, WITH_SHAPES], contenders.TORCH_STEPS, copies=6)
+    warm_up(workers, "eager 300", "generate 3", "decode 2")
+    pin(workers)
+    peers = {ours: [WITH_SHAPES], "floor": [WITH_SHAPES]}
+    compare(workers, "Eager operator", ["eager 200", "eager 1500"], 15, peers)
+    compare(workers, "generate(), 4 tokens", ["generate 1", "generate 1"], 9, peers)
+    compare(workers, "Eager decode step", ["decode 1", "decode 4"], 15, peers)
+    finish(workers)

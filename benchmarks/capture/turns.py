@@ -48,8 +48,9 @@ def compare(workers, title, orders, rounds, peers):
 def finish(workers):
     memory = by_tool(workers, [worker.memory_mb() for worker in workers])
     print("Memory, MB:", *(f"{tool} {statistics.median(values):.0f};" for tool, values in memory.items()))
-    above = estimate(lambda ours, floor: ours - floor, memory["warptrace"], memory["floor"])
-    print(f"  warptrace above the floor: {above:.1f}")
+    for tool in (tool for tool in memory if tool.startswith("warptrace")):
+        above = estimate(lambda ours, floor: ours - floor, memory[tool], memory["floor"])
+        print(f"  {tool} above the floor: {above:.1f}")
     for worker in workers:
         worker.dismiss()
     counts = {worker.kernels_recorded() for worker in workers} - {None}
