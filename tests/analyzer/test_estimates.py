@@ -69,19 +69,20 @@ def test_the_intervals_hold_the_truth_about_as_often_as_they_say(tmp_path):
     assert held >= 34
 
 
-def counted(tmp_path, between, more=()):
+def counted(tmp_path, between, more=(), early=0):
     """Windows of 100 in every 1,000, each with ten launches of 2. `between` are the launches after each."""
     opens = 500 + 1000 * np.arange(len(between) + 1)
-    starts = (opens[:, None] + 10 * np.arange(10)).ravel()
+    starts = (opens[:, None] + 10 * np.arange(10)).ravel() - early
     numbers = 1 + np.arange(len(starts)) + np.repeat(np.cumsum([0, *between]), 10)
     windows = [(each, each + 100) for each in opens.tolist()]
     kernels = ["k"] * len(starts), starts, np.full(len(starts), 2)
     return sampled(tmp_path, windows, 1000 * len(opens), kernels, more=more, numbers=numbers)
 
 
-def test_a_program_that_tracing_slows_is_estimated_at_its_true_pace(tmp_path):
+@pytest.mark.parametrize("early", [0, 5])  # tracing is on a moment before its window's start is noted
+def test_a_program_that_tracing_slows_is_estimated_at_its_true_pace(tmp_path, early):
     # At the windows' pace, 90 would lie between two. So 4,000 hold 40 in windows and 4 x 135 outside.
-    session = counted(tmp_path, [135, 135, 135])
+    session = counted(tmp_path, [135, 135, 135], early=early)
     found = session.flight().estimates
     assert (found.calls.value, found.total_ns.value, found.correction) == pytest.approx((580, 1160, 1.45))
     assert "by +45%" in " ".join(TextReport(session).render().split())

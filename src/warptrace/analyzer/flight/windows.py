@@ -9,6 +9,8 @@ from warptrace.analyzer.engine.columns import FOREVER, Array
 from warptrace.analyzer.engine.source import Source
 from warptrace.model.ledger import LedgerEntry
 
+_LONGEST_SWITCH_NS = 20_000_000
+
 
 class Windows(NamedTuple):
     """Of one process."""
@@ -19,8 +21,10 @@ class Windows(NamedTuple):
     sampled_ns: int  # the windows and the time between them
 
     def holding(self, starts_ns: Array) -> Array:
-        """Work may run on after its window."""
-        places: Array = np.maximum(self.starts.searchsorted(starts_ns, "right") - 1, 0)
+        """Work may run on after its window, or start just before it, while tracing is being switched on."""
+        gaps = self.starts[1:] - (self.starts + self.lengths)[:-1]
+        edges = self.starts[1:] - np.minimum(gaps // 2, _LONGEST_SWITCH_NS)
+        places: Array = edges.searchsorted(starts_ns, "right")
         return places
 
 
