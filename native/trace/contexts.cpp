@@ -72,9 +72,9 @@ void on_graph_node(CUpti_CallbackId, const void*) {
 }
 
 // A capture that begins while CUPTI is away waits at the driver's lock, and makes its graph once we are back.
-// A graph that the program builds by itself is explained by its instantiation.
+// A graph that the program builds by itself is cleared when it is instantiated or destroyed.
 void on_graph(CUpti_CallbackId event, const void*) {
-  if (event == CUPTI_CBID_RESOURCE_GRAPHEXEC_CREATED) {
+  if (event != CUPTI_CBID_RESOURCE_GRAPH_CREATED) {
     has_stray_graph = false;
   } else if (may_be_of_missed_capture()) {
     has_stray_graph = true;
@@ -92,6 +92,7 @@ bool start_watching() {
   return cupti::listen(CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED, on_graph_node) &&
          cupti::listen(CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_GRAPH_CREATED, on_graph) &&
          cupti::listen(CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_GRAPHEXEC_CREATED, on_graph) &&
+         cupti::listen(CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_GRAPH_DESTROY_STARTING, on_graph) &&
          cupti::listen(CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_CONTEXT_CREATED, on_context) &&
          cupti::listen(CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING, on_context);
 }
