@@ -41,7 +41,7 @@ class _HostCpu:
         idle = self._idle(idle_s)
         if busy is None or idle is None or not busy + idle:
             return (None,)
-        return (100 * busy / (busy + idle),)
+        return (100 * (busy / (busy + idle)),)  # in this order, rounding cannot pass 100
 
 
 class _ProcessTree:
