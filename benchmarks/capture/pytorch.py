@@ -38,7 +38,7 @@ def torch():
 
 
 def shapes():
-    """Few tools, so that each can have enough processes to show a share to within 0.05."""
+    """Few tools, so that each can have many processes: two alike differ by 10% on a noisy host."""
     ours = "warptrace --torch-shapes"
     workers = hire(["none", "floor", ours, WITH_SHAPES], contenders.TORCH_STEPS, copies=6)
     warm_up(workers, "eager 300", "generate 3", "decode 2")
